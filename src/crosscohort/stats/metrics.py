@@ -1,0 +1,118 @@
+"""Scores of held-out predictions, for many runs and many weightings of the people at once.
+
+Each takes a `HeldOut` and weights (n_people, n_weightings), and returns (n_runs, n_weightings).
+A score that the people at hand cannot define is NaN.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from crosscohort.stats.heldout import HeldOut
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An increasing map onto a scale where a score is about normal, and its inverse."""
+
+    forward: Callable[[np.ndarray], np.ndarray]
+    back: Callable[[np.ndarray], np.ndarray]
+
+
+FISHER_Z = Scale(lambda r: np.arctanh(np.clip(r, -1 + 1e-9, 1 - 1e-9)), np.tanh)
+UNEXPLAINED = Scale(lambda r2: -np.log(np.maximum(1 - r2, 1e-18)), lambda z: 1 - np.exp(-z))
+LOG = Scale(lambda error: np.log(np.maximum(error, 1e-300)), np.exp)
+IDENTITY = Scale(np.asarray, np.asarray)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`widening` multiplies the bootstrap SD of a cross-validated score; see docs/validation.md."""
+
+    name: str
+    score: Callable[[HeldOut, np.ndarray], np.ndarray]
+    scale: Scale
+    widening: float
+    higher_is_better: bool = True
+
+
+def _ratio(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+    return np.divide(above, below, out=np.full(above.shape, otherwise), where=below > 0)
+
+
+def _mean(held: HeldOut, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return _ratio(values @ weights, held.tested @ weights)
+
+
+def _spread(values: np.ndarray, weights: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted sum, and the sum of squares about the mean: 0 where only rounding is left."""
+    total, squares = values @ weights, values**2 @ weights
+    spread = squares - total**2 / size
+    return total, spread * (spread > 1e-12 * squares)
+
+
+def _correlation(held: HeldOut, observed: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A constant prediction scores 0. Both inputs are centred, and 0 where untested."""
+    size = np.maximum(held.tested @ weights, 1)
+    observed_sum, observed_spread = _spread(observed, weights, size)
+    predicted_sum, predicted_spread = _spread(predicted, weights, size)
+    products = (observed * predicted) @ weights - observed_sum * predicted_sum / size
+    r = _ratio(products, np.sqrt(observed_spread * predicted_spread), otherwise=0)
+    return np.where((observed_spread > 0) & (size > 2), r.clip(-1, 1), np.nan)
+
+
+def pearson(held: HeldOut, weights: np.ndarray) -> np.ndarray:
+    return _correlation(held, *held.within_folds, weights)
+
+
+def spearman(held: HeldOut, weights: np.ndarray) -> np.ndarray:
+    observed, predicted = (held.centred(held.ranks(values)) for values in held.within_folds)
+    return _correlation(held, observed, predicted, weights)
+
+
+def pearson_pooled(held: HeldOut, weights: np.ndarray) -> np.ndarray:
+    return _correlation(held, held.centred(held.observed), held.centred(held.predicted), weights)
+
+
+def spearman_pooled(held: HeldOut, weights: np.ndarray) -> np.ndarray:
+    observed, predicted = (held.centred(held.ranks(values)) for values in (held.observed, held.predicted))
+    return _correlation(held, observed, predicted, weights)
+
+
+def pearson_within_site(held: HeldOut, weights: np.ndarray) -> np.ndarray:
+    observed, predicted = (held.centred(values, held.sites) for values in (held.observed, held.predicted))
+    return _correlation(held, observed, predicted, weights)
+
+
+def r2(held: HeldOut, weights: np.ndarray) -> np.ndarray:
+    _, total = _spread(held.centred(held.observed), weights, np.maximum(held.tested @ weights, 1))
+    return 1 - _ratio(held.errors**2 @ weights, total)
+
+
+def rmse(held: HeldOut, weights: np.ndarray) -> np.ndarray:
+    return np.sqrt(_mean(held, held.errors**2, weights))
+
+
+def mae(held: HeldOut, weights: np.ndarray) -> np.ndarray:
+    return _mean(held, np.abs(held.errors), weights)
+
+
+def mean_error(held: HeldOut, weights: np.ndarray) -> np.ndarray:
+    return _mean(held, held.errors, weights)
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("pearson", pearson, FISHER_Z, 1.75),
+        Metric("spearman", spearman, FISHER_Z, 1.75),
+        Metric("pearson_pooled", pearson_pooled, FISHER_Z, 1.75),
+        Metric("spearman_pooled", spearman_pooled, FISHER_Z, 1.75),
+        Metric("pearson_within_site", pearson_within_site, FISHER_Z, 1.75),
+        Metric("r2", r2, UNEXPLAINED, 1.75),
+        Metric("rmse", rmse, LOG, 1.41, higher_is_better=False),
+        Metric("mae", mae, LOG, 1.41, higher_is_better=False),
+        Metric("mean_error", mean_error, IDENTITY, 1.41),
+    )
+}

@@ -1,0 +1,104 @@
+"""Who trains, who is tested, and whose outcomes may be exchanged.
+
+A partition gives each person the number of the fold that tests them. That fold's model trains on
+everyone else who is not `ABSENT`. Families and sites are integer codes from 0.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.random import Generator
+
+TRAIN_ONLY = -1
+ABSENT = -2
+INNER_FOLDS = 5
+
+
+def codes(labels: object) -> np.ndarray:
+    """Labels as integers from 0, in sorted order."""
+    return np.unique(np.asarray(labels), return_inverse=True)[1]
+
+
+def training_masks(folds: np.ndarray) -> np.ndarray:
+    """Who trains each fold's model: (..., n_people) to (..., n_folds, n_people)."""
+    numbers = np.arange(folds.max() + 1)[:, None]
+    return (folds[..., None, :] != numbers) & (folds[..., None, :] != ABSENT)
+
+
+def shared_partitions(folds: np.ndarray) -> np.ndarray:
+    """Bounds of the stretches of equal rows in `folds` (n_runs, n_people), as (n_partitions + 1,)."""
+    return np.flatnonzero(np.r_[True, (folds[1:] != folds[:-1]).any(axis=1), True])
+
+
+def each_split(partition: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each fold's number, training rows and test rows."""
+    for fold, trains in enumerate(training_masks(partition)):
+        yield fold, np.flatnonzero(trains), np.flatnonzero(partition == fold)
+
+
+def deal_folds(
+    n_folds: int, n_repeats: int, families: np.ndarray, strata: np.ndarray, rng: Generator
+) -> np.ndarray:
+    """Partitions (n_repeats, n_people) with whole families, even sizes and an even share of each stratum."""
+    _, first, sizes = np.unique(families, return_index=True, return_counts=True)
+    shape = (n_repeats, len(sizes))
+    stratum_order = rng.random((n_repeats, strata.max() + 1))[:, strata[first]]
+    queue = np.lexsort((rng.random(shape), stratum_order, np.broadcast_to(-sizes, shape)))
+    dealt = np.empty(shape, dtype=np.int32)
+    repeats = np.arange(n_repeats)
+    if sizes.max() == 1:
+        dealt[repeats[:, None], queue] = np.arange(len(sizes)) % n_folds
+    else:  # largest family first, each into the smallest fold
+        filled = np.zeros((n_repeats, n_folds), dtype=int)
+        for family in queue.T:
+            dealt[repeats, family] = smallest = filled.argmin(axis=1)
+            filled[repeats, smallest] += sizes[family]
+    return dealt[:, families]
+
+
+def random_splits(n_train: int, n_repeats: int, families: np.ndarray, rng: Generator) -> np.ndarray:
+    """Partitions (n_repeats, n_people) with one test fold; whole families train, as near `n_train` as fits."""
+    sizes = np.bincount(families)
+    queue = rng.random((n_repeats, len(sizes))).argsort(axis=1)
+    dealt = np.empty(queue.shape, dtype=np.int32)
+    midpoints = sizes[queue].cumsum(axis=1) - sizes[queue] / 2
+    np.put_along_axis(dealt, queue, np.where(midpoints < n_train, TRAIN_ONLY, 0), axis=1)
+    return dealt[:, families]
+
+
+def inner_folds(
+    train: np.ndarray, families: np.ndarray | None, sites: np.ndarray | None, seed: int | None
+) -> np.ndarray:
+    """A partition (n_train,) of the rows in `train`, for tuning. It depends on nobody else."""
+    own_families = np.arange(len(train)) if families is None else codes(families[train])
+    own_sites = np.zeros(len(train), dtype=int) if sites is None else codes(sites[train])
+    n_folds = min(INNER_FOLDS, own_families.max() + 1)
+    if n_folds < 2:
+        raise ValueError("Tuning needs at least two unrelated people, but got 1 sample or family.")
+    return deal_folds(n_folds, 1, own_families, own_sites, np.random.default_rng(seed))[0]
+
+
+def exchanges(n_permutations: int, families: np.ndarray, sites: np.ndarray, rng: Generator) -> np.ndarray:
+    """Row orders (n_permutations, n_people) that stay within site and move families whole.
+
+    A family trades places with one of the same size and sites, and its members are shuffled.
+    """
+    by_family = np.lexsort((sites, families))
+    alike = defaultdict(list)
+    for members in np.split(by_family, np.bincount(families).cumsum()[:-1]):
+        alike[tuple(sites[members])].append(members)
+    orders = np.empty((n_permutations, len(families)), dtype=np.int32)
+    for member_sites, group in alike.items():
+        rows = np.array(group)  # (n_families, family_size)
+        donors = rows[rng.permuted(np.tile(np.arange(len(rows)), (n_permutations, 1)), axis=1)]
+        within = (np.array(member_sites) + rng.random(donors.shape)).argsort(axis=2)
+        orders[:, rows] = np.take_along_axis(donors, within, axis=2)
+    return orders
+
+
+def resample_weights(n_resamples: int, families: np.ndarray, rng: Generator) -> np.ndarray:
+    """How often each person is drawn when families are drawn with replacement: (n_resamples, n_people)."""
+    n_families = families.max() + 1
+    draws = rng.multinomial(n_families, np.full(n_families, 1 / n_families), size=n_resamples)
+    return draws[:, families].astype(float)
