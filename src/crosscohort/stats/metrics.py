@@ -38,7 +38,7 @@ class Metric:
 
 
 def _ratio(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
-    return np.divide(above, below, out=np.full(above.shape, otherwise), where=below > 0)
+    return np.divide(above, below, out=np.full(above.shape, otherwise, dtype=float), where=below > 0)
 
 
 def _mean(held: HeldOut, values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -20,9 +20,9 @@ def codes(labels: object) -> np.ndarray:
     return np.unique(np.asarray(labels), return_inverse=True)[1]
 
 
-def training_masks(folds: np.ndarray) -> np.ndarray:
+def training_masks(folds: np.ndarray, n_folds: int = 0) -> np.ndarray:
     """Who trains each fold's model: (..., n_people) to (..., n_folds, n_people)."""
-    numbers = np.arange(folds.max() + 1)[:, None]
+    numbers = np.arange(n_folds or folds.max() + 1)[:, None]
     return (folds[..., None, :] != numbers) & (folds[..., None, :] != ABSENT)
 
 

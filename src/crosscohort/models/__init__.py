@@ -1,0 +1,1 @@
+"""Estimators: array solvers under thin scikit-learn classes."""

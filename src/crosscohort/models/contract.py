@@ -1,0 +1,73 @@
+"""What the validation engine and an estimator may expect of each other, beyond scikit-learn's own rules.
+
+Metadata: a `fit` that requests `covariates`, `families` (or `groups`) or `sites` gets the training people's.
+Artefacts: a fitted estimator may describe itself in `artefacts_`, a number per name.
+Speed: an estimator may offer `batched(X, **metadata)`, which returns a `Solver`.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from crosscohort.stats.splits import codes
+
+UNINFORMED = "uninformed"  # the artefact of a fit that had nothing to go on, and predicts the training mean
+
+
+class Answers(NamedTuple):
+    """predicted : (n_runs, n_people), NaN where untested; artefacts : (n_runs, n_folds) each."""
+
+    predicted: np.ndarray
+    artefacts: dict[str, np.ndarray]
+
+
+# Takes outcomes and partitions, both (n_runs, n_people), and answers as `fit` and `predict` would, fold by
+# fold. Runs that share a partition are adjacent. It is called from several threads at once.
+Solver = Callable[[np.ndarray, np.ndarray], Answers]
+
+
+_FEATURES: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
+
+
+class ConnectomeRegressor(RegressorMixin, BaseEstimator):
+    """The input checks of this package's estimators. `learned` names the attributes that a model file holds."""
+
+    learned: ClassVar[tuple[str, ...]]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.regressor_tags.poor_score = True  # on scikit-learn's ten-feature toy problem
+        return tags
+
+    def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        X, y = validate_data(self, X, y, y_numeric=True, **_FEATURES)
+        return X, y.astype(float)
+
+    def _check_new(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, **_FEATURES)
+
+    def _check_features(self, X: Any) -> np.ndarray:
+        return check_array(X, **_FEATURES)
+
+
+def group_codes(labels: Any, name: str, n_people: int) -> np.ndarray | None:
+    """Families or sites, as passed to `fit`, as codes."""
+    if labels is None:
+        return None
+    if np.shape(labels) != (n_people,):
+        raise ValueError(f"{name} must have one label for each of {n_people} people; got {np.shape(labels)}.")
+    return codes(labels)
+
+
+def candidates(option: Any, name: str, below: float = np.inf) -> np.ndarray:
+    """An option that is a positive number or a list of them, as (n_candidates,) in rising order."""
+    values = np.ravel(option)
+    if not (values.size and values.dtype.kind in "fiu" and ((values > 0) & (values < below)).all()):
+        allowed = "above 0" if below == np.inf else f"between 0 and {below:g}"
+        raise ValueError(f"{name} must be a number {allowed}, or a list of them; got {option!r}.")
+    return np.unique(values.astype(float))

@@ -1,0 +1,9 @@
+"""Connectome-based predictive modelling.
+
+`estimator` is the scikit-learn class and `plain` the method in float64 NumPy. `batched` gives the same
+answers for many runs at once, through the compiled kernels in `tiles`, `pearson`, `spearman` and `strengths`.
+"""
+
+from crosscohort.models.cpm.estimator import CPM
+
+__all__ = ["CPM"]

@@ -1,0 +1,163 @@
+"""The scikit-learn class."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_array
+
+from crosscohort.errors import some
+from crosscohort.models.contract import UNINFORMED, ConnectomeRegressor, Solver, candidates, group_codes
+from crosscohort.models.cpm.plain import (
+    SIGNS,
+    Recipe,
+    best_threshold,
+    edge_means,
+    fit_line,
+    network_weights,
+    select_edges,
+)
+from crosscohort.stats.splits import each_split, inner_folds
+
+
+class CPM(ConnectomeRegressor):
+    """Predict from the mean strength of the edges that correlate with the outcome.
+
+    Edges whose two-sided p is below `threshold` form a positive and a negative network. A least-squares line
+    leads from their strength to the outcome. A missing edge (NaN) takes its mean among the training people.
+    With no edge selected, the prediction is the training mean.
+
+    Parameters
+    ----------
+    threshold : float or list of float
+        A list is tuned by inner 5-fold cross-validation.
+    statistic : "pearson" or "spearman"
+    network : "combined" (positive minus negative), "positive" or "negative"
+    partial : list of column names, optional
+        The columns of `covariates` to hold fixed while selecting edges. By default, all that `fit` is given.
+    masks : {"positive": (n_edges,), "negative": (n_edges,)}, optional
+        Published networks, used in place of the selection. One may be left out.
+    random_state : int
+        Seeds the inner folds.
+
+    Attributes
+    ----------
+    positive_, negative_ : (n_edges,) bool
+    means_ : (n_edges,) the training means of those edges, and 0 for the others
+    slope_, intercept_ : float
+    """
+
+    __metadata_request__fit: ClassVar = {"covariates": True, "families": True, "sites": True}
+    learned = ("positive_", "negative_", "means_", "slope_", "intercept_")
+
+    def __init__(
+        self,
+        threshold: float | Sequence[float] = 0.05,
+        statistic: str = "pearson",
+        network: str = "combined",
+        partial: Sequence[str] | None = None,
+        masks: Mapping[str, Any] | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.threshold = threshold
+        self.statistic = statistic
+        self.network = network
+        self.partial = partial
+        self.masks = masks
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, covariates: Any = None, families: Any = None, sites: Any = None) -> Self:
+        """X : (n_people, n_edges); y, families, sites : (n_people,); covariates : (n_people, n_covariates)."""
+        X, y = self._check_training(X, y)
+        recipe = self._recipe(X, covariates, families, sites)
+        best = _tune(X, y, recipe) if len(recipe.thresholds) > 1 else 0
+        networks, means, slopes, intercepts = _learn(X, y, recipe.covariates, recipe)
+        self.positive_, self.negative_ = networks[best]
+        self.means_ = np.where(self.positive_ | self.negative_, means, 0)
+        self.slope_, self.intercept_ = float(slopes[best]), float(intercepts[best])
+        self.artefacts_ = {
+            UNINFORMED: self.slope_ == 0,
+            "positive_edges": self.positive_.sum(),
+            "negative_edges": self.negative_.sum(),
+        } | ({"threshold": recipe.thresholds[best]} if recipe.masks is None else {})
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        X = self._check_new(X)
+        networks = np.array([self.positive_, self.negative_])
+        return self.intercept_ + self.slope_ * _strengths(_filled(X, self.means_), networks, self.network)
+
+    def batched(self, X: Any, covariates: Any = None, families: Any = None, sites: Any = None) -> Solver:
+        from crosscohort.models.cpm.batched import CPMSolver  # numba is slow to import
+
+        X = np.require(self._check_features(X), requirements="CW")
+        return CPMSolver(X, self._recipe(X, covariates, families, sites))
+
+    def _recipe(self, X: np.ndarray, covariates: Any, families: Any, sites: Any) -> Recipe:
+        for name, allowed in (("statistic", ["pearson", "spearman"]), ("network", list(SIGNS))):
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} must be one of {some(allowed)}; got {getattr(self, name)!r}.")
+        thresholds = candidates(self.threshold, "threshold", below=1)
+        return Recipe(
+            thresholds=thresholds if self.masks is None else thresholds[:1],
+            ranked=self.statistic == "spearman",
+            network=self.network,
+            masks=None if self.masks is None else _stack_masks(self.masks, X.shape[1]),
+            covariates=_held_fixed(covariates, self.partial, len(X)),
+            families=group_codes(families, "families", len(X)),
+            sites=group_codes(sites, "sites", len(X)),
+            seed=self.random_state,
+        )
+
+
+def _held_fixed(covariates: Any, partial: Sequence[str] | None, n_people: int) -> np.ndarray:
+    table = pd.DataFrame(covariates if covariates is not None else {}).infer_objects()
+    names = list(table.columns) if partial is None else [partial] if isinstance(partial, str) else list(partial)
+    if lacking := [name for name in names if name not in table]:
+        raise ValueError(f"partial names {some(lacking)}: pass fit a DataFrame `covariates` with these columns.")
+    if not names:
+        return np.empty((n_people, 0))
+    if len(table) != n_people or table[names].isna().any(axis=None):
+        raise ValueError(f"covariates must have a complete row for each of {n_people} people.")
+    design = pd.get_dummies(table[names], drop_first=True, dtype=float).to_numpy(dtype=float)
+    return check_array(design, ensure_min_features=0, input_name="covariates")
+
+
+def _stack_masks(masks: Mapping[str, Any], n_edges: int) -> np.ndarray:
+    if not masks or set(masks) - {"positive", "negative"}:
+        raise ValueError(f"masks must have the keys 'positive' and 'negative', or one; got {list(masks)}.")
+    given = [np.asarray(masks.get(sign, np.zeros(n_edges))) for sign in ("positive", "negative")]
+    if any(mask.shape != (n_edges,) or not np.isin(mask, (0, 1)).all() for mask in given):
+        raise ValueError(f"Each of masks must hold a 0 or 1 for each of {n_edges} edges.")
+    return np.array(given, dtype=bool)
+
+
+def _filled(X: np.ndarray, means: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(X), np.nan_to_num(means), X)
+
+
+def _strengths(X: np.ndarray, networks: np.ndarray, network: str) -> np.ndarray:
+    """networks : (..., 2, n_edges); returns (..., n_people)."""
+    return np.vecmat(network_weights(networks.sum(axis=-1), network), networks) @ X.T
+
+
+def _learn(X: np.ndarray, y: np.ndarray, covariates: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, ...]:
+    """Networks (n_thresholds, 2, n_edges), edge means (n_edges,), slopes and intercepts (n_thresholds,)."""
+    means = edge_means(X)
+    X = _filled(X, means)
+    if recipe.masks is None:
+        networks = select_edges(X, y, covariates, recipe.thresholds, recipe.ranked)
+    else:
+        networks = recipe.masks[None] & ~np.isnan(means)
+    return networks, means, *fit_line(_strengths(X, networks, recipe.network), y, np.ones(len(y)))
+
+
+def _tune(X: np.ndarray, y: np.ndarray, recipe: Recipe) -> int:
+    folds = inner_folds(np.arange(len(y)), recipe.families, recipe.sites, recipe.seed)
+    predicted = np.empty((len(recipe.thresholds), len(y)))
+    for _, train, test in each_split(folds):
+        networks, means, slopes, intercepts = _learn(X[train], y[train], recipe.covariates[train], recipe)
+        strengths = _strengths(_filled(X[test], means), networks, recipe.network)
+        predicted[:, test] = intercepts[:, None] + slopes[:, None] * strengths
+    return int(best_threshold(y[None], predicted[None], folds[None])[0])

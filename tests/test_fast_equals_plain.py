@@ -1,0 +1,84 @@
+"""An estimator's batched method answers as `fit` and `predict` do, fold by fold."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+
+from crosscohort import CPM, KernelRidge
+from crosscohort.models.cpm.plain import critical_r2
+from crosscohort.stats.splits import deal_folds, each_split, random_splits
+
+
+@st.composite
+def problems(draw):
+    """Edges with gaps, ties and constants; outcomes and partitions, some of them shared between runs."""
+    rng = np.random.default_rng(draw(st.integers(0, 10**6)))
+    n_people, n_edges = draw(st.integers(12, 90)), draw(st.sampled_from([3, 32, 45, 200, 1100]))
+    y = rng.normal(size=n_people)
+    X = rng.normal(size=(n_people, n_edges)) + np.outer(y, rng.normal(0, 0.3, n_edges))
+    if draw(st.booleans()):
+        X, y = X.round(), (3 * y).round()
+    X = X * draw(st.sampled_from([2**-10, 1, 1e4])) + draw(st.sampled_from([0, 2]))
+    X[:, 0] = 2
+    X[rng.random(X.shape) < draw(st.sampled_from([0, 0.02, 0.3]))] = np.nan
+    X[draw(st.sampled_from([1, n_people])) :, 1] = np.nan
+    families = np.arange(n_people) // draw(st.sampled_from([1, 2]))
+    sites = families % draw(st.integers(1, 3))
+    if draw(st.booleans()):
+        partitions = deal_folds(draw(st.integers(2, 6)), 2, families, sites, rng)
+    else:
+        partitions = random_splits(int(0.7 * n_people), 2, families, rng)
+    folds = partitions.repeat([1, draw(st.integers(1, 5))], axis=0)
+    outcomes = np.array([y, y, *(rng.permutation(y) for _ in folds[2:])]) + draw(st.sampled_from([0, 100]))
+    covariates = rng.normal(size=(n_people, draw(st.integers(0, 5)))) + 0.3 * y[:, None]
+    X = X.astype(draw(st.sampled_from([np.float32, np.float64])))
+    return X, outcomes, folds, {"families": families, "sites": sites, "covariates": covariates}
+
+
+def assert_fast_equals_plain(model, X, outcomes, folds, metadata):
+    fast = model.batched(X, **metadata)(outcomes, folds)
+    assert np.array_equal(np.isnan(fast.predicted), folds < 0)
+    for run, (y, partition) in enumerate(zip(outcomes, folds, strict=True)):
+        for fold, train, test in each_split(partition):
+            plain = clone(model).fit(X[train], y[train], **{k: v[train] for k, v in metadata.items()})
+            assert {name: values[run, fold] for name, values in fast.artefacts.items()} == plain.artefacts_
+            np.testing.assert_allclose(
+                fast.predicted[run, test] - y.mean(), plain.predict(X[test]) - y.mean(), 1e-4, 1e-4 * y.std()
+            )
+
+
+@given(
+    problems(),
+    st.sampled_from([0.05, 0.45, 1e-4, [0.01, 0.05, 0.2]]),
+    st.sampled_from(["pearson", "spearman"]),
+    st.sampled_from(["combined", "positive", "negative"]),
+)
+def test_cpm(problem, threshold, statistic, network):
+    assert_fast_equals_plain(CPM(threshold, statistic, network), *problem)
+
+
+@given(problems())
+def test_cpm_with_published_masks(problem):
+    sides = np.arange(problem[0].shape[1]) % 3
+    assert_fast_equals_plain(CPM(masks={"positive": sides == 1, "negative": sides == 2}), *problem)
+
+
+@given(problems(), st.sampled_from([KernelRidge(), KernelRidge(alpha=0.5)]))
+def test_kernel_ridge(problem, model):
+    *arrays, metadata = problem
+    assert_fast_equals_plain(model, *arrays, {name: metadata[name] for name in ("families", "sites")})
+
+
+@pytest.mark.parametrize("n_people", [30, 900])
+def test_edges_a_hair_from_the_threshold_fall_on_the_right_side(n_people):
+    rng = np.random.default_rng(0)
+    folds = deal_folds(3, 1, np.arange(n_people), np.zeros(n_people, int), rng)
+    y, X, train = rng.normal(size=n_people), rng.normal(size=(n_people, 300)), folds[0] != 0
+    basis = np.linalg.qr(np.c_[np.ones(train.sum()), y[train]])[0]
+    noise = X[train] - basis @ (basis.T @ X[train])
+    r = np.sqrt(critical_r2(np.array([0.05]), np.array(train.sum() - 2))) + 1e-10 * np.tile([1, -1], 150)
+    X[train] = np.outer(basis[:, 1], r) + noise / np.linalg.norm(noise, axis=0) * np.sqrt(1 - r**2)
+    artefacts = CPM().batched(X)(y[None], folds).artefacts
+    assert artefacts["positive_edges"][0, 0] + artefacts["negative_edges"][0, 0] == 150
