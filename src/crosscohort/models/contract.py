@@ -43,6 +43,9 @@ class ConnectomeRegressor(RegressorMixin, BaseEstimator):
         tags.regressor_tags.poor_score = True  # on scikit-learn's ten-feature toy problem
         return tags
 
+    def check_options(self) -> None:
+        """Raise a ValueError that names an option whose value is not allowed."""
+
     def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         X, y = validate_data(self, X, y, y_numeric=True, **_FEATURES)
         return X, y.astype(float)
@@ -66,7 +69,7 @@ def group_codes(labels: Any, name: str, n_people: int) -> np.ndarray | None:
 
 def candidates(option: Any, name: str, below: float = np.inf) -> np.ndarray:
     """An option that is a positive number or a list of them, as (n_candidates,) in rising order."""
-    values = np.ravel(option)
+    values = np.array(np.ravel(np.array(option, dtype=object)).tolist())
     if not (values.size and values.dtype.kind in "fiu" and ((values > 0) & (values < below)).all()):
         allowed = "above 0" if below == np.inf else f"between 0 and {below:g}"
         raise ValueError(f"{name} must be a number {allowed}, or a list of them; got {option!r}.")

@@ -10,7 +10,7 @@ import numpy as np
 from crosscohort.models.contract import Answers, ConnectomeRegressor, Solver, candidates, group_codes
 from crosscohort.stats.splits import each_split, inner_folds, shared_partitions
 
-ALPHAS = (1e-5, 1e-4, 0.001, 0.004, 0.007, 0.01, 0.04, 0.07, 0.1, 0.4, 0.7, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 10, 15, 20)  # fmt: skip
+ALPHAS = (1e-5, 1e-4, 0.001, 0.004, 0.007, 0.01, 0.04, 0.07, 0.1, 0.4, 0.7, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 10, 15, 20)
 STRETCH = 4096  # edges held in float64 at a time
 
 
@@ -55,6 +55,9 @@ class KernelRidge(ConnectomeRegressor):
 
     def batched(self, X: Any, families: Any = None, sites: Any = None) -> Solver:
         return self._solver(self._check_features(X), families, sites)
+
+    def check_options(self) -> None:
+        candidates(self.alpha, "alpha")
 
     def _solver(self, X: np.ndarray, families: Any, sites: Any) -> "RidgeSolver":
         alphas = candidates(self.alpha, "alpha")

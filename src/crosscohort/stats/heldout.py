@@ -52,6 +52,12 @@ class HeldOut:
         observed, predicted, folds = (a[:, people] for a in (self.observed, self.predicted, self.folds))
         return type(self)(observed, predicted, folds, codes(self.sites[people]), codes(self.families[people]))
 
+    def first_runs(self, n_runs: int) -> Self:
+        if len(self.folds) <= n_runs:
+            return self
+        observed, predicted, folds = (a[:n_runs] for a in (self.observed, self.predicted, self.folds))
+        return replace(self, observed=observed, predicted=predicted, folds=folds)
+
     def holding_fixed(self, columns: np.ndarray) -> Self:
         """What is left of outcome and prediction after the sites and `columns` (n_people, n_columns)."""
         columns = np.hstack([columns, np.eye(self.sites.max() + 1)[self.sites]])

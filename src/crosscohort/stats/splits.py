@@ -37,9 +37,7 @@ def each_split(partition: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndar
         yield fold, np.flatnonzero(trains), np.flatnonzero(partition == fold)
 
 
-def deal_folds(
-    n_folds: int, n_repeats: int, families: np.ndarray, strata: np.ndarray, rng: Generator
-) -> np.ndarray:
+def deal_folds(n_folds: int, n_repeats: int, families: np.ndarray, strata: np.ndarray, rng: Generator) -> np.ndarray:
     """Partitions (n_repeats, n_people) with whole families, even sizes and an even share of each stratum."""
     _, first, sizes = np.unique(families, return_index=True, return_counts=True)
     shape = (n_repeats, len(sizes))

@@ -1,6 +1,7 @@
 """CPM for many outcomes and partitions at once."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class CPMSolver:
         best = np.zeros(slopes[:, 0].shape, dtype=int)
         if len(self.recipe.thresholds) > 1:
             best = self._tune(outcomes, folds)
-        runs, people, fold_numbers = np.arange(len(folds))[:, None], np.arange(folds.shape[1]), range(best.shape[1])
+        runs, people, fold_numbers = (np.arange(len(folds))[:, None], np.arange(folds.shape[1]), range(best.shape[1]))
         sizes = sizes[runs, best, fold_numbers]
         artefacts = {
             UNINFORMED: slopes[runs, best, fold_numbers] == 0,
@@ -44,7 +45,7 @@ class CPMSolver:
         """Each fold's best threshold (n_runs, n_folds), from inner runs in which its test people are absent."""
         best = np.zeros((len(folds), folds.max() + 1), dtype=int)
         bounds, cases, partitions = shared_partitions(folds), [], []
-        for first, stop in zip(bounds, bounds[1:], strict=False):
+        for first, stop in pairwise(bounds):
             for fold, train, _ in each_split(folds[first]):
                 inner = np.full(folds.shape[1], ABSENT, dtype=np.int32)
                 inner[train] = inner_folds(train, self.recipe.families, self.recipe.sites, self.recipe.seed)

@@ -94,13 +94,22 @@ class CPM(ConnectomeRegressor):
         X = np.require(self._check_features(X), requirements="CW")
         return CPMSolver(X, self._recipe(X, covariates, families, sites))
 
-    def _recipe(self, X: np.ndarray, covariates: Any, families: Any, sites: Any) -> Recipe:
+    def check_options(self) -> None:
+        candidates(self.threshold, "threshold", below=1)
         for name, allowed in (("statistic", ["pearson", "spearman"]), ("network", list(SIGNS))):
             if getattr(self, name) not in allowed:
                 raise ValueError(f"{name} must be one of {some(allowed)}; got {getattr(self, name)!r}.")
-        thresholds = candidates(self.threshold, "threshold", below=1)
+        if self.masks is not None:
+            sides = {"positive", "negative"} if self.network == "combined" else {self.network}
+            if set(self.masks) - {"positive", "negative"} or not sides & set(self.masks):
+                raise ValueError(f"masks must have the keys {some(sorted(sides))}; got {list(self.masks)}.")
+            if self.partial or self.statistic != "pearson" or np.any(np.ravel(self.threshold) != 0.05):
+                raise ValueError("masks replace the selection of edges, so drop threshold, statistic and partial.")
+
+    def _recipe(self, X: np.ndarray, covariates: Any, families: Any, sites: Any) -> Recipe:
+        self.check_options()
         return Recipe(
-            thresholds=thresholds if self.masks is None else thresholds[:1],
+            thresholds=candidates(self.threshold, "threshold", below=1),
             ranked=self.statistic == "spearman",
             network=self.network,
             masks=None if self.masks is None else _stack_masks(self.masks, X.shape[1]),
@@ -125,8 +134,6 @@ def _held_fixed(covariates: Any, partial: Sequence[str] | None, n_people: int) -
 
 
 def _stack_masks(masks: Mapping[str, Any], n_edges: int) -> np.ndarray:
-    if not masks or set(masks) - {"positive", "negative"}:
-        raise ValueError(f"masks must have the keys 'positive' and 'negative', or one; got {list(masks)}.")
     given = [np.asarray(masks.get(sign, np.zeros(n_edges))) for sign in ("positive", "negative")]
     if any(mask.shape != (n_edges,) or not np.isin(mask, (0, 1)).all() for mask in given):
         raise ValueError(f"Each of masks must hold a 0 or 1 for each of {n_edges} edges.")

@@ -6,7 +6,17 @@ share all but their products with the outcome. No root or p-value is computed pe
 
 import numpy as np
 
-from crosscohort.models.cpm.lanes import WIDE, aligned_zeros, bare_kernel, inlined, kernel, load, lowest_bit, store, zeros
+from crosscohort.models.cpm.lanes import (
+    WIDE,
+    aligned_zeros,
+    bare_kernel,
+    inlined,
+    kernel,
+    load,
+    lowest_bit,
+    store,
+    zeros,
+)
 from crosscohort.models.cpm.plain import CONSTANT, EXPLAINED
 from crosscohort.models.cpm.plan import Exact, Partitions, Screen
 from crosscohort.models.cpm.tiles import DOUBTFUL, NEGATIVE, POSITIVE, Tile, gap_sums, leave_each_out
@@ -34,9 +44,7 @@ def _products(
 
 
 @inlined
-def _moments(
-    tile: Tile, block: int, parts: Partitions, part: int, screen: Screen, run: int, sums: np.ndarray
-) -> None:
+def _moments(tile: Tile, block: int, parts: Partitions, part: int, screen: Screen, run: int, sums: np.ndarray) -> None:
     """Into `sums[1:4]`: each group's edges times the run's outcome, the first term, and themselves."""
     for group in range(sums.shape[1]):
         a, b, c = zeros(), zeros(), zeros()

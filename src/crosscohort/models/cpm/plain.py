@@ -46,7 +46,8 @@ def critical_r2(thresholds: np.ndarray, degrees_of_freedom: np.ndarray) -> np.nd
     distinct, places = np.unique(degrees_of_freedom, return_inverse=True)
     t_squared = special.stdtrit(distinct.clip(min=1)[:, None], thresholds / 2) ** 2
     critical = t_squared / (t_squared + distinct.clip(min=1)[:, None])
-    return np.where(distinct[:, None] > 0, critical, np.inf)[places]
+    strictly = 1 + 1e-11  # ranks can give a p of exactly the threshold, which rounding must not decide
+    return np.where(distinct[:, None] > 0, critical * strictly, np.inf)[places]
 
 
 def unit_residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -49,9 +49,7 @@ def _rank_gaps(edge: np.ndarray, trains: np.ndarray, ranks: np.ndarray) -> None:
 
 
 @kernel
-def _choose(
-    ranks: np.ndarray, parts: Partitions, part: int, fold: int, exact: Exact, chosen: np.ndarray
-) -> None:
+def _choose(ranks: np.ndarray, parts: Partitions, part: int, fold: int, exact: Exact, chosen: np.ndarray) -> None:
     """`ranks` (WIDE, n_people) are 0 for those who do not train; `chosen` is one block's."""
     first, stop = parts.runs[part], parts.runs[part + 1]
     projections = ranks @ exact.basis[part, fold].T

@@ -8,17 +8,7 @@ sizes : (n_runs, n_thresholds, 2, n_folds)
 
 import numpy as np
 
-from crosscohort.models.cpm.lanes import (
-    NARROW,
-    WIDE,
-    bit_count,
-    inlined,
-    kernel,
-    load,
-    load_narrow,
-    lowest_bit,
-    store,
-)
+from crosscohort.models.cpm.lanes import NARROW, WIDE, bit_count, inlined, kernel, load, load_narrow, lowest_bit, store
 from crosscohort.models.cpm.plan import Partitions
 from crosscohort.models.cpm.tiles import Tile
 
@@ -40,9 +30,7 @@ def _list_edges(bits: int, adding: int, block: int, rows: np.ndarray, factors: n
 
 
 @inlined
-def _add_rows(
-    tile: Tile, rows: np.ndarray, factors: np.ndarray, n_listed: int, sums: np.ndarray, target: int
-) -> None:
+def _add_rows(tile: Tile, rows: np.ndarray, factors: np.ndarray, n_listed: int, sums: np.ndarray, target: int) -> None:
     n_people, first = sums.shape[1], 0
     while n_listed and first + 2 * WIDE <= n_people:
         left, right = load(sums, (target, first)), load(sums, (target, first + WIDE))

@@ -1,0 +1,102 @@
+"""Arguments in, exit code out. The commands import what they need, so that `--help` is quick."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, CycloptsError, Parameter
+from rich.console import Console
+
+from crosscohort.errors import InputError, count
+
+app = App(
+    name="crosscohort",
+    help="Build a prediction model and find out whether it holds in other people.",
+    result_action="return_value",
+)
+Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+Jobs = Annotated[int, Parameter(show_default=False)]
+
+
+@app.command
+def run(study: Path, /, *, output: Output = None, jobs: Jobs = -1) -> None:
+    """Validate a study's models, and write the report, tables and model files.
+
+    Parameters
+    ----------
+    study
+        The study file.
+    output
+        The results folder. By default NAME-results in the current folder, for a study NAME.toml.
+    jobs
+        How many cores to use. By default all.
+    """
+    from crosscohort import api
+    from crosscohort.report import terminal
+
+    folder = output or Path(f"{study.stem}-results")
+    with terminal.progress_bars() as progress:
+        results = api.run(study, folder, jobs=jobs, progress=progress)
+    terminal.show_results(results)
+    print(f"Report: {folder / 'report.html'}")
+
+
+@app.command
+def check(study: Path, /) -> None:
+    """Read a study and its data, fit nothing, and say who is in, who is out and what is wrong.
+
+    Parameters
+    ----------
+    study
+        The study file.
+    """
+    from crosscohort.report import terminal
+    from crosscohort.study.file import read_study
+    from crosscohort.study.loading import load
+
+    terminal.show_plan(load(read_study(study))[0])
+
+
+@app.command
+def demo(name: str = "sites", /, *, output: Output = None, jobs: Jobs = -1) -> None:
+    """Write a simulated study with its data, and run it.
+
+    Parameters
+    ----------
+    name
+        Which demo.
+    output
+        The folder for the study, its data and its results. By default crosscohort-demo.
+    jobs
+        How many cores to use. By default all.
+    """
+    from crosscohort.demo import write_demo
+
+    folder = output or Path("crosscohort-demo")
+    run(write_demo(name, folder), output=folder, jobs=jobs)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-written folder is undone
+    try:
+        app.suppress_keyboard_interrupt = False
+        app(sys.argv[1:] if arguments is None else arguments, exit_on_error=False)
+    except CycloptsError:
+        return 2
+    except InputError as error:
+        errors.print(f"{count(len(error.problems), 'problem')}:", style="bold red")
+        for problem in error.problems[:50]:
+            errors.print(f"- {problem}")
+        return 2
+    except OSError as error:
+        errors.print(f"{error.filename or 'A file'}: {error.strerror or error}.")
+        return 2
+    except KeyboardInterrupt:
+        errors.print("Interrupted. Earlier results are as they were.")
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0

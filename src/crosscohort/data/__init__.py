@@ -1,0 +1,1 @@
+"""Cohorts, and the readers of the files that they come from."""

@@ -1,0 +1,113 @@
+"""Connectomes as vectors of edges. Inside the package: upper-triangle order, Fisher z, NaN where missing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import isqrt
+
+import numpy as np
+
+from crosscohort.errors import InputError
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a cohort's connectomes were stored. `edge_order` is None for square matrices."""
+
+    n_nodes: int
+    values: str
+    edge_order: str | None = None
+    node_names: tuple[str, ...] | None = None
+
+
+def count_nodes(n_edges: int) -> int:
+    n_nodes = (1 + isqrt(1 + 8 * n_edges)) // 2
+    if n_nodes < 3 or n_nodes * (n_nodes - 1) // 2 != n_edges:
+        raise InputError(
+            f"{n_edges:,} edges do not fill the triangle of a matrix. Store one triangle, without the diagonal."
+        )
+    return n_nodes
+
+
+def to_upper(edges: np.ndarray, edge_order: str) -> np.ndarray:
+    """Edges (..., n_edges) in the order of NumPy's `triu_indices`."""
+    if edge_order == "upper":
+        return edges
+    rows, columns = np.triu_indices(count_nodes(edges.shape[-1]), 1)
+    return np.take(edges, columns * (columns - 1) // 2 + rows, axis=-1)
+
+
+def from_matrix(matrix: np.ndarray) -> np.ndarray:
+    """The edges of a square matrix that is symmetric, or holds one triangle only."""
+    rows, columns = np.triu_indices(len(matrix), 1)
+    upper, lower = matrix[rows, columns], matrix[columns, rows]
+    if not np.nan_to_num(lower).any():
+        return upper
+    if not np.nan_to_num(upper).any():
+        return lower
+    differs = ~np.isclose(upper, lower, rtol=2e-3, atol=1e-5, equal_nan=True)
+    if differs.any():
+        edge = differs.argmax()
+        raise InputError(
+            f"the matrix is not symmetric: row {rows[edge] + 1}, column {columns[edge] + 1} holds {upper[edge]:g}, "
+            f"and its mirror image {lower[edge]:g}. Give an undirected connectome."
+        )
+    return upper
+
+
+def has_unit_diagonal(matrix: np.ndarray) -> bool:
+    """Whether the diagonal is 1, but for nodes that are missing."""
+    diagonal = np.nan_to_num(matrix.diagonal())
+    return bool(diagonal.any() and np.allclose(diagonal[diagonal != 0], 1, atol=1e-3))
+
+
+def refuse_r_as_z(matrices: Iterable[np.ndarray]) -> None:
+    usable = [matrix for matrix in matrices if np.nan_to_num(matrix).any()]
+    if usable and all(has_unit_diagonal(matrix) and not (np.abs(matrix) > 1.001).any() for matrix in usable):
+        raise InputError('A diagonal of 1 and no value beyond it mean r, not z. Set values = "r".')
+
+
+def to_model_scale(edges: np.ndarray, values: str) -> np.ndarray:
+    """A float32 copy, with r as Fisher z, and NaN in place of what is infinite."""
+    edges = np.array(edges, dtype=np.float32, order="C")
+    edges[np.isinf(edges)] = np.nan
+    if values == "r":
+        if (largest := np.fmax.reduce(np.abs(edges), axis=None, initial=0)) > 1.001:
+            raise InputError(f'values reach {largest:.3g}, so they are not r. If they are Fisher z, set values = "z".')
+        edges[np.abs(edges) >= 1] = np.nan
+        np.arctanh(edges, out=edges)
+    return edges
+
+
+def absent_nodes(absent: np.ndarray) -> np.ndarray:
+    """The nodes (n_nodes,) all of whose edges are `absent` (n_edges,)."""
+    n_nodes = count_nodes(len(absent))
+    ends = np.concatenate([end[absent] for end in np.triu_indices(n_nodes, 1)])
+    return np.bincount(ends, minlength=n_nodes) == n_nodes - 1
+
+
+def mark_missing_nodes(edges: np.ndarray, values: str) -> np.ndarray:
+    """Set to NaN, in place, the nodes whose correlations are all zero; count each person's missing nodes."""
+    n_nodes = count_nodes(edges.shape[1])
+    rows, columns = np.triu_indices(n_nodes, 1)
+    counts = np.zeros(len(edges), dtype=int)
+    for person, own in enumerate(edges):
+        absent = np.isnan(own) if values == "other" else np.isnan(own) | (own == 0)
+        if absent.sum() >= n_nodes - 1:
+            nodes = absent_nodes(absent)
+            own[nodes[rows] | nodes[columns]] = np.nan
+            counts[person] = nodes.sum()
+    return counts
+
+
+def refuse_wrong_order(stored: np.ndarray, edge_order: str) -> None:
+    """Gaps come in whole nodes, which shows the order of edges (n_people, n_edges) wherever there are any."""
+    other = "lower" if edge_order == "upper" else "upper"
+    gaps = [absent for absent in map(np.isnan, stored) if absent.any()][:50]
+    stated, alternative = (
+        sum(absent_nodes(to_upper(absent, order)).sum() for absent in gaps) for order in (edge_order, other)
+    )
+    if alternative > 2 * stated and count_nodes(stored.shape[1]) > 10:
+        raise InputError(
+            f'the missing edges form whole nodes in "{other}" order, not in "{edge_order}" order. '
+            f'Set edge_order = "{other}".'
+        )

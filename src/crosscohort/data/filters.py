@@ -1,0 +1,60 @@
+"""`keep` and `drop`: which rows of a table make a cohort."""
+
+import operator
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data import ids
+from crosscohort.data.tables import People
+from crosscohort.data.text import plain_name, to_numbers
+from crosscohort.errors import InputError, suggest
+
+BOUNDS = {"below": operator.lt, "above": operator.gt, "at_most": operator.le, "at_least": operator.ge}
+
+Value = bool | float | str
+Rule = Value | list[Value] | Mapping[str, float]
+
+
+def reasons_to_leave_out(people: People, column: str, rule: Rule, keep: bool) -> np.ndarray:
+    """For each person, why the filter leaves them out, or ''. A missing value matches no rule."""
+    matches, known = _match(people, column, rule)
+    # An id is no part of a reason, since reasons appear in the report.
+    wording = "on the list" if people.is_id(column) else _describe(rule)
+    if keep:
+        return np.select([~known, ~matches], [f"{column} is missing", f"{column} is not {wording}"], "")
+    return np.where(matches, f"{column} is {wording}", "")
+
+
+def _describe(rule: Rule) -> str:
+    if isinstance(rule, Mapping):
+        return " and ".join(f"{bound.replace('_', ' ')} {limit:g}" for bound, limit in rule.items())
+    return " or ".join(_as_text(rule))
+
+
+def _as_text(rule: Rule) -> list[str]:
+    values = rule if isinstance(rule, list) else [rule]
+    return [f"{value:.15g}" if isinstance(value, float) else str(value) for value in values]
+
+
+def _match(people: People, column: str, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
+    """Who matches, and whose value is known."""
+    if isinstance(rule, Mapping):
+        numbers = people.column(column, "numbers").to_numpy()
+        return np.all([BOUNDS[bound](numbers, limit) for bound, limit in rule.items()], axis=0), ~np.isnan(numbers)
+    wanted = _as_text(rule)
+    if people.is_id(column):
+        rows = ids.find(wanted, people.ids.tolist(), "the filter")
+        if (rows < 0).any():
+            raise InputError(f"Nobody has the id '{wanted[rows.argmin()]}'. Check its spelling.")
+        return np.isin(np.arange(len(people.ids)), rows), np.ones(len(people.ids), dtype=bool)
+    labels = people.column(column, "labels", na_is_a_name="NA" in wanted).astype("str")
+    matches = np.zeros(len(labels), dtype=bool)
+    numbers = to_numbers(labels)
+    for value, number in zip(wanted, to_numbers(pd.Series(wanted, dtype=str)), strict=True):
+        same = ((labels.map(plain_name) == plain_name(value)) & labels.notna()) | (numbers == number)
+        if not same.any() and (np.isnan(number) or numbers.isna().all()):
+            raise InputError(f"Nobody's '{column}' is '{value}'. {suggest(value, sorted(labels.dropna().unique()))}")
+        matches |= same.to_numpy()
+    return matches, labels.notna().to_numpy()

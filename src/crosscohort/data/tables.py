@@ -1,0 +1,176 @@
+"""Tables of people. Cells stay text until a study says what a column is for."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data import ids
+from crosscohort.data.text import MISSING, plain_name, read_rows, to_numbers
+from crosscohort.errors import InputError, some, suggest
+
+SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
+
+
+def column_key(name: object) -> str:
+    return re.sub(r"[ _-]", "_", plain_name(name))
+
+
+@dataclass(frozen=True)
+class Table:
+    """cells : text, with the file's line numbers as index; missing : the user's own spellings of it."""
+
+    path: Path
+    cells: pd.DataFrame
+    separator: str
+    missing: tuple[str, ...] = ()
+
+    @classmethod
+    def read(
+        cls,
+        path: Path,
+        expected: Iterable[str],
+        missing: Iterable[object] = (),
+        rename: Mapping[str, str] | None = None,
+    ) -> Self:
+        """The header is the first row with the most `expected` names; what stands above it is a title."""
+        rows, separator = read_rows(path)
+        rows = {line: cells for line, cells in rows.items() if any(cells)}
+        new_names = {column_key(old): new for old, new in (rename or {}).items()}
+        wanted = {column_key(name) for name in expected} | set(new_names)
+        top = max(
+            list(rows)[:30],
+            key=lambda line: (len(wanted & set(map(column_key, rows[line]))), sum(map(bool, rows[line]))),
+            default=0,
+        )
+        header = rows.get(top, [])
+        body = {line: cells for line, cells in rows.items() if line > top and cells != header}
+        if not body:
+            raise InputError(f"{path} has no rows below its header.")
+        if separator != "," and all(len(cells) == len(header) + 1 and cells[-1] for cells in body.values()):
+            header = ["", *header]  # R leaves its row names without a heading
+        for line, cells in body.items():
+            if any(cells[len(header) :]) or (1 < len(cells) < len(header) and any(cells[1:])):
+                raise InputError(
+                    f"{path}, line {line}: {len(cells)} cells, but the header has {len(header)}. "
+                    "Look for a missing cell, or for a separator inside one."
+                )
+        padded = [(cells + [""] * len(header))[: len(header)] for cells in body.values()]
+        columns = [new_names.get(column_key(name), name) for name in header]
+        spellings = tuple(map(plain_name, missing))
+        return cls(path, pd.DataFrame(padded, list(body), columns, dtype=str), separator, spellings)
+
+    def __contains__(self, name: str) -> bool:
+        return column_key(name) in map(column_key, self.cells.columns)
+
+    def text(self, name: str) -> pd.Series:
+        """The column as it was typed."""
+        matches = self.cells.columns == name
+        if not matches.any():
+            matches = self.cells.columns.map(column_key) == column_key(name)
+        if not matches.any():
+            raise InputError(f"{self.path} has no column '{name}'. {suggest(name, filter(None, self.cells))}")
+        if matches.sum() > 1:
+            raise InputError(f"{self.path} has {matches.sum()} columns called '{name}'. Rename all but one.")
+        return self.cells.iloc[:, matches.argmax()]
+
+    def ids(self, name: str) -> pd.Series:
+        """The ids of the rows that have one."""
+        found = self._present(name, ("",))
+        if len(repeated := found[found.duplicated(keep=False)]):
+            lines = " and ".join(map(str, repeated.index[repeated == repeated.iloc[0]][:5]))
+            raise InputError(
+                f"{self.path}: duplicate id {some(repeated.unique())} in '{name}' (lines {lines}). "
+                "Each person needs exactly one row."
+            )
+        return found
+
+    def labels(self, name: str, na_is_a_name: bool = False) -> pd.Series:
+        """Categories, each in its commonest spelling; NaN where missing."""
+        found = self._present(name, MISSING, keep="NA" if na_is_a_name else None)
+        keys = found.map(plain_name).astype(str).str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+        return found.groupby(keys).transform(lambda same: same.mode()[0]).reindex(self.cells.index)
+
+    def numbers(self, name: str) -> pd.Series:
+        found = self._present(name, MISSING)
+        numbers = to_numbers(found)
+        if len(odd := found[~np.isfinite(numbers)]):
+            raise InputError(
+                f"{self.path}, line {odd.index[0]}: '{name}' should hold numbers, but has {some(odd.unique())}. "
+                "Correct that, or list it under `missing` in [data]."
+            )
+        self._refuse_thousands(name, found)
+        self._refuse_sentinels(name, numbers)
+        return numbers.reindex(self.cells.index)
+
+    def values(self, name: str) -> pd.Series:
+        """Numbers if most cells are numbers, and otherwise categories."""
+        found = self._present(name, MISSING)
+        is_numeric = 2 * found.str.match(r"[<>~ ]*[-+−]?[.,]?\d[\d.,eE+ %-]*$").sum() >= len(found)
+        return self.numbers(name) if is_numeric else self.labels(name)
+
+    def _present(self, name: str, spellings: Sequence[str], keep: str | None = None) -> pd.Series:
+        text = self.text(name)
+        plain = text.map(plain_name)
+        codes = to_numbers(pd.Series(self.missing, dtype=str)).dropna()
+        declared = plain.isin(self.missing) | to_numbers(text).isin(codes)
+        return text[~(declared | (plain.isin(spellings) & (text != keep)))]
+
+    def _refuse_thousands(self, name: str, found: pd.Series) -> None:
+        """Where the mark in 1,234 or 1.234 may group thousands, say so."""
+        for mark, other in (",.", ".,"):
+            marked = found[found.str.contains(mark, regex=False)]
+            grouped = marked.str.fullmatch(rf"-?[1-9]\d{{0,2}}[{mark}]\d{{3}}")
+            if not (len(marked) and grouped.all()):
+                continue
+            others_decimal = self.cells.stack().str.fullmatch(rf"-?\d+[{other}]\d+").any()
+            if others_decimal or (mark == "," and self.separator != ";"):
+                raise InputError(
+                    f"{self.path}, line {marked.index[0]}: '{marked.iloc[0]}' in '{name}' may be a decimal or "
+                    "thousands. Save the table with decimal points and no thousands separator."
+                )
+
+    def _refuse_sentinels(self, name: str, numbers: pd.Series) -> None:
+        suspect = numbers.map(lambda value: bool(SENTINEL.fullmatch(f"{value:.15g}"))).astype(bool)
+        low, high = numbers[~suspect].min(), numbers[~suspect].max()
+        reach = 3 * (high - low)
+        far = (numbers > high + reach) | (numbers < low - reach) | ((numbers < 0) & (low >= 0))
+        if len(found := numbers[suspect & far]):
+            raise InputError(
+                f"{self.path}, line {found.index[0]}: {found.iloc[0]:.15g} in '{name}' is far outside the other "
+                f"values ({low:g} to {high:g}). If it means missing, add `missing = [{found.iloc[0]:.15g}]` to [data]."
+            )
+
+
+class People:
+    """The people of the first table, in order of id, with the columns of every table joined to them."""
+
+    def __init__(self, tables: Sequence[Table], id_column: str) -> None:
+        self.tables, self.id_column = tables, id_column
+        own = tables[0].ids(id_column)
+        self.lines_without_id = tables[0].cells.index.difference(own.index).tolist()
+        self.ids = own.to_numpy(dtype=str)[ids.in_order(own.tolist())]
+        self._lines = []
+        for table in tables:
+            theirs = table.ids(id_column)
+            self._lines.append(np.r_[theirs.index, -1][ids.find(self.ids.tolist(), theirs.tolist(), table.path)])
+
+    def column(self, name: str, reader: str = "values", **options: bool) -> pd.Series:
+        """The column (n_people,), as read by that method of `Table`."""
+        holders = [place for place, table in enumerate(self.tables) if name in table]
+        if len(holders) > 1 and not self.is_id(name):
+            paths = " and ".join(str(self.tables[place].path) for place in holders)
+            raise InputError(f"'{name}' is a column of both {paths}. Keep it in one.")
+        if not holders and len(self.tables) > 1:
+            known = [column for table in self.tables for column in table.cells if column]
+            raise InputError(f"None of the tables has a column '{name}'. {suggest(name, known)}")
+        place = holders[0] if holders else 0
+        values = getattr(self.tables[place], reader)(name, **options)
+        return values.reindex(self._lines[place]).reset_index(drop=True)
+
+    def is_id(self, name: str) -> bool:
+        return column_key(name) == column_key(self.id_column)

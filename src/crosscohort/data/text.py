@@ -1,0 +1,69 @@
+"""Text files as rows of cells, and cells as numbers."""
+
+import csv
+from collections import Counter
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+
+from crosscohort.errors import InputError, nearest
+
+MISSING = ("", ".", "na", "n/a", "nan", "#n/a", "null", "<na>")
+SEPARATORS = "\t;|,"  # where two fit as well, the earlier; where none does, spaces
+
+
+def require_file(path: Path) -> Path:
+    if path.is_file():
+        return path
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file.")
+    match = nearest(path.name, (other.name for other in path.parent.glob("*")))
+    raise InputError(f"{path} does not exist. " + (f"Did you mean '{match}'?" if match else "Check the path."))
+
+
+def read_text(path: Path) -> str:
+    text = charset_normalizer.from_path(require_file(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None or "\0" in str(text):
+        raise InputError(f"{path} is not a text file. Save it as CSV or TSV, in UTF-8.")
+    return str(text).lstrip("\ufeff")
+
+
+def read_rows(path: Path) -> tuple[dict[int, list[str]], str]:
+    """The cells of each line that is not blank, by line number, and the separator."""
+    lines = read_text(path).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    sample = [line for line in lines if line.strip()][:50]
+    separator = max(SEPARATORS, key=lambda candidate: _fit(sample, candidate))
+    if not _fit(sample, separator):
+        separator, lines = " ", [line.strip() for line in lines]
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, line = {}, 1
+    try:
+        for cells in reader:
+            if len(cells) > 1 or "".join(cells).strip():
+                rows[line] = [cell.strip() for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: {error}. Check the quotation marks there.") from None
+    if not rows:
+        raise InputError(f"{path} is empty.")
+    return rows, separator
+
+
+def _fit(lines: list[str], separator: str) -> int:
+    """How many lines the separator cuts into the commonest number of cells; 0 if it leaves half uncut."""
+    widths = Counter(sum(part.count(separator) for part in line.split('"')[::2]) for line in lines)
+    uncut = widths.pop(0, 0)
+    return max(widths.values()) if 2 * uncut < len(lines) else 0
+
+
+def to_numbers(cells: pd.Series) -> pd.Series:
+    """Numbers with a decimal point or comma; NaN for anything else."""
+    plain = cells.str.replace("−", "-").str.replace(",", ".")
+    return pd.to_numeric(plain, errors="coerce").astype(np.float64)
+
+
+def plain_name(name: object) -> str:
+    """A column name or category, without regard to letter case and stray spaces."""
+    return " ".join(str(name).split()).casefold()

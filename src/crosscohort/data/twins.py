@@ -1,0 +1,48 @@
+"""What connectomes reveal of each other: one person entered twice, or cohorts whose edges do not line up."""
+
+import numpy as np
+
+ONE_PERSON, IDENTICAL = 0.8, 0.9999
+FEWEST_FEATURES = 45  # with fewer, strangers reach ONE_PERSON by chance
+MOST_SCANS = 10  # whoever resembles more shares a site or a pattern with them, not a brain
+ALIGNED = 0.3
+
+
+def _deviations(X: np.ndarray) -> np.ndarray:
+    """Each row less the mean row, centred and of unit length; 0 where missing."""
+    rest = (X - _mean(X)).astype(np.float32, copy=False)
+    rest[np.isnan(rest)] = 0
+    rest -= rest.mean(axis=1, keepdims=True)
+    rest /= np.sqrt(np.vecdot(rest, rest)).clip(min=1e-30)[:, None]
+    return rest
+
+
+def _mean(X: np.ndarray) -> np.ndarray:
+    known = ~np.isnan(X)
+    return (X.sum(axis=0, where=known, dtype=float) / known.sum(axis=0).clip(min=1)).astype(X.dtype)
+
+
+def find_twins(X: np.ndarray, others: np.ndarray | None = None) -> list[tuple[int, int, float]]:
+    """Pairs of rows taken for one person, with their correlation: within X, or between X and `others`."""
+    if X.shape[1] < FEWEST_FEATURES:
+        return []
+    ours = _deviations(X)
+    theirs = ours if others is None else _deviations(others)
+    pairs = []
+    for start in range(0, len(ours), 1024):
+        for row, alike in enumerate(ours[start : start + 1024] @ theirs.T, start):
+            bar = ONE_PERSON if (alike > ONE_PERSON).sum() <= MOST_SCANS else IDENTICAL
+            found = np.flatnonzero(alike > bar)
+            pairs += [(row, int(j), min(float(alike[j]), 1)) for j in found if others is not None or j > row]
+    return pairs
+
+
+def misalignment(X: np.ndarray, others: np.ndarray) -> float | None:
+    """The correlation of two cohorts' mean connectomes, if both have a clear pattern and it is not the same."""
+    means = [_mean(cohort) for cohort in (X, others)]
+    for cohort, mean in zip((X, others), means, strict=True):
+        noise = np.nanmean((cohort - mean) ** 2) / len(cohort)
+        if len(mean) < FEWEST_FEATURES or mean.var() <= 5 * noise:
+            return None
+    r = float(np.corrcoef(*means)[0, 1])
+    return r if r < ALIGNED else None

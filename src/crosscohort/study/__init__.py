@@ -1,0 +1,1 @@
+"""The study file: reading it and its cohorts, and writing its results."""

@@ -1,0 +1,138 @@
+"""Reading a study file, with every mistake in it reported at once."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from crosscohort.data.filters import Rule
+from crosscohort.data.text import read_text
+from crosscohort.errors import InputError, Problems, suggest
+from crosscohort.models.kinds import KINDS
+from crosscohort.study.schema import Data, ModelFiles, Outcome, Top
+from crosscohort.validation.protocol import Protocol, require_file_names
+
+
+@dataclass(frozen=True)
+class CohortSpec:
+    """filters : (column, rule, whether it keeps), those of `[data]` first."""
+
+    data: Data
+    filters: list[tuple[str, Rule, bool]]
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Study:
+    path: Path
+    title: str
+    seed: int
+    simulated: bool
+    cohorts: dict[str, CohortSpec]
+    models: dict[str, Any]  # estimators whose masks are still file names
+    protocol: Protocol
+
+    @property
+    def adjust_for(self) -> list[str]:
+        return next(iter(self.cohorts.values())).outcome.adjust_for
+
+    def resolved(self) -> dict[str, Any]:
+        """The study with every default written out."""
+        cohorts = {
+            name: spec.data.model_dump(exclude={"keep", "drop", "outcome"})
+            | {"filters": [{"keep" if keep else "drop": {column: rule}} for column, rule, keep in spec.filters]}
+            | {"outcome": spec.outcome.model_dump()}
+            for name, spec in self.cohorts.items()
+        }
+        kinds = {kind: name for name, kind in KINDS.items()}
+        models = {name: {"kind": kinds[type(model)]} | model.get_params() for name, model in self.models.items()}
+        return {"title": self.title, "cohorts": cohorts, "models": models, "validation": self.protocol.model_dump()}
+
+
+def read_study(path: Path) -> Study:
+    text, problems = read_text(path), Problems()
+    with problems.gather(str(path)):
+        return _parse(path, _load(text))
+    raise InputError(*problems.found)
+
+
+def _load(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        mend = "Write paths with / rather than \\." if "\\" in line else 'Text needs straight quotes: key = "text".'
+        raise InputError(f"not valid TOML: {error}. " + mend * ("overwrite" not in str(error))) from None
+
+
+def _parse(path: Path, raw: dict[str, Any]) -> Study:
+    problems, cohorts, models = Problems(), {}, {}
+    with problems.gather():
+        Top.refuse_unknown(raw, "")
+    with problems.gather():
+        top = Top.parse({key: value for key, value in raw.items() if key in Top.model_fields}, "")
+        for name in top.cohorts or ["all"]:
+            with problems.gather():
+                cohorts[name] = _cohort(top, name)
+        for name, options in top.models.items():
+            with problems.gather():
+                models[name] = _model(name, options, top.seed)
+        if not top.models:
+            problems.add("There is no model. Add a line such as [models.cpm].")
+        if len({tuple(spec.outcome.adjust_for) for spec in cohorts.values()}) > 1:
+            problems.add("Every cohort's outcome must have the same adjust_for.")
+        with problems.gather():
+            require_file_names(top.models, top.cohorts or ["all"])
+        protocol = Protocol.parse(top.validation, "[validation]")
+    problems.raise_any()
+    return Study(path, top.title or path.stem, top.seed, top.simulated, cohorts, models, protocol)
+
+
+def _cohort(top: Top, name: str) -> CohortSpec:
+    problems, own = Problems(), top.cohorts.get(name, {})
+    place = f"[cohorts.{name}]" if top.cohorts else "[data]"
+    tables = []
+    for raw, where in ((top.data, "[data]"), (own, place)):
+        with problems.gather():
+            tables.append(Data.parse(raw, where))
+    with problems.gather():
+        given = (top.data | own).get("outcome")
+        if given is None and top.outcome is None:
+            raise InputError('There is no outcome. Add [outcome], and below it column = "NAME".')
+        if isinstance(given, dict):
+            inherited = {key: value for key, value in (top.outcome or {}).items() if key == "adjust_for"}
+            outcome = Outcome.parse(inherited | given, f"{place} outcome")
+        else:
+            outcome = Outcome.parse(top.outcome or {}, "[outcome]")
+    problems.raise_any()
+    data = Data.parse(top.data | own, place)
+    for key, example in (("table", "participants.tsv"), ("connectomes", "matrices/{id}.tsv")):
+        if not getattr(data, key):
+            problems.add(f'{place} needs `{key}`, such as {key} = "{example}".')
+    problems.raise_any()
+    filters = [
+        (column, rule, keep)
+        for table in tables
+        for rules, keep in ((table.keep, True), (table.drop, False))
+        for column, rule in rules.items()
+    ]
+    return CohortSpec(data, filters, outcome)
+
+
+def _model(name: str, options: dict[str, Any], seed: int) -> Any:
+    place, options = f"[models.{name}]", dict(options)
+    kind = str(options.pop("kind", name))
+    if kind not in KINDS:
+        raise InputError(f"{place}: there is no kind of model '{kind}'. {suggest(kind, KINDS)} Set `kind` to name it.")
+    model = KINDS[kind]().set_params(random_state=seed)
+    known = [key for key in model.get_params() if key != "random_state"]
+    if unknown := [key for key in options if key not in known]:
+        raise InputError(*(f"{place}: unknown key '{key}'. {suggest(key, ['kind', *known])}" for key in unknown))
+    files = ModelFiles.parse({key: options[key] for key in ModelFiles.model_fields if key in options}, place)
+    try:
+        model.set_params(**options | files.model_dump(exclude_unset=True)).check_options()
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None
+    return model

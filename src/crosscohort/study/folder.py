@@ -1,0 +1,76 @@
+"""The results folder. It changes whole or not at all, and only files that a run wrote are ever replaced."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from crosscohort.errors import InputError, some
+
+RECORD = "run.json"
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def own_files(folder: Path) -> set[str]:
+    """The files of the last run in this folder that are still as it wrote them."""
+    try:
+        written = dict(json.loads((folder / RECORD).read_bytes())["crosscohort_files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+    inside = {name: folder / name for name in written if (folder / name).resolve().is_relative_to(folder.resolve())}
+    intact = {name for name, path in inside.items() if path.is_file() and checksum(path) == written[name]}
+    return intact | {RECORD}
+
+
+def require_room(folder: Path, names: Iterable[str]) -> None:
+    """Refuse a folder in which writing these files would cost the user one of theirs."""
+    names = [RECORD, *names]
+    for parent in {parent for name in names for parent in (folder / name).parents}:
+        if os.path.lexists(parent) and not parent.is_dir():
+            raise InputError(f"{parent} is a file, but the results need a folder there. Choose another with -o.")
+    if not os.access(next(place for place in (folder, *folder.parents) if place.exists()), os.W_OK):
+        raise InputError(f"{folder} cannot be written to. Choose another folder with -o.")
+    ours = own_files(folder)
+    if theirs := [name for name in names if os.path.lexists(folder / name) and name not in ours]:
+        raise InputError(
+            f"{folder} holds {some(theirs)}, which crosscohort did not write, or which changed since. "
+            "Move that away, or choose another folder with -o."
+        )
+
+
+def publish(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any]) -> None:
+    """Put these files, by relative name, in place of the last run's."""
+    require_room(folder, files)
+    sums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    listing = json.dumps({**record, "crosscohort_files": sums}, indent=2, ensure_ascii=False, default=str)
+    files = {RECORD: listing.encode(), **files}
+    folder.mkdir(parents=True, exist_ok=True)
+    stage = Path(tempfile.mkdtemp(prefix=".crosscohort-", dir=folder))
+    # At every moment the record in the folder lists all the results that are there.
+    old = sorted(own_files(folder), key=lambda name: name == RECORD)
+    moves = [(folder / name, stage / "old" / name) for name in old]
+    moves += [(stage / "new" / name, folder / name) for name in files]
+    begun = []
+    try:
+        for name, content in files.items():
+            (stage / "new" / name).parent.mkdir(parents=True, exist_ok=True)
+            (stage / "new" / name).write_bytes(content)
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            begun.append((source, target))
+            source.rename(target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not source.exists():
+                target.rename(source)
+        shutil.rmtree(stage)
+        raise
+    shutil.rmtree(stage)

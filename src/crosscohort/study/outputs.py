@@ -1,0 +1,58 @@
+"""Findings as the files of a results folder."""
+
+import os
+import platform
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from crosscohort.study.file import Study
+from crosscohort.study.folder import checksum
+from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings
+
+LIBRARIES = ("crosscohort", "numpy", "scipy", "pandas", "scikit-learn", "numba")
+
+
+def table_path(name: str) -> str:
+    return f"{name}.csv" if name in MAIN_TABLES else f"tables/{name}.csv"
+
+
+def model_path(model: str, cohort: str) -> str:
+    return f"models/{model}-{cohort}.safetensors"
+
+
+def expected_files(study: Study) -> list[str]:
+    """What a run may write, as far as is known before it starts."""
+    models = [model_path(model, cohort) for model in study.models for cohort in study.cohorts]
+    return ["report.html", *map(table_path, COLUMNS), *models]
+
+
+def result_files(findings: Findings) -> dict[str, bytes]:
+    """The tables, and the models of this package's own kinds."""
+    tables = {name: getattr(findings, name) for name in MAIN_TABLES}
+    tables |= {name: table for name, table in findings.tables.items() if len(table)}
+    files = {table_path(name): to_csv(table) for name, table in tables.items()}
+    models = {names: model for names, model in findings.models.items() if model.manifest["kind"]}
+    return files | {model_path(*names): model.to_bytes() for names, model in models.items()}
+
+
+def to_csv(table: pd.DataFrame) -> bytes:
+    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    safe = table.replace(r"^(?!-?\d+\.?\d*$)([=+\-@\t\r])", r"'\1", regex=True)
+    return safe.to_csv(index=False, float_format="%.10g", lineterminator="\n").encode()
+
+
+def provenance(findings: Findings) -> dict[str, Any]:
+    versions = {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+    models = {name: repr(model.estimator) for (name, _), model in findings.models.items()}
+    study = {"models": models, "adjust_for": findings.adjust_for, "validation": findings.protocol.model_dump()}
+    return {"study": study, "seed": findings.seed, "simulated": findings.simulated, "versions": versions}
+
+
+def study_record(study: Study, inputs: Iterable[Path]) -> dict[str, Any]:
+    """Paths are relative to the study file."""
+    sums = {Path(os.path.relpath(path, study.path.parent)).as_posix(): checksum(path) for path in inputs}
+    return {"study": study.resolved(), "inputs": sums}

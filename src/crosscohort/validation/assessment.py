@@ -1,0 +1,198 @@
+"""One model in one trial: its scores, their permutation p, and what else could explain them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data.cohort import design_matrix
+from crosscohort.models.contract import UNINFORMED, Solver
+from crosscohort.stats.heldout import HeldOut
+from crosscohort.stats.metrics import METRICS
+from crosscohort.stats.significance import permutation_p
+from crosscohort.validation.engine import Advance, Engine
+from crosscohort.validation.enrolment import FEWEST_TO_TRAIN, POOLED
+from crosscohort.validation.estimates import Estimate, Scores, SiteScores, metric_names, over_repeats, run_scores
+from crosscohort.validation.solvers import LeastSquares
+from crosscohort.validation.trials import Trial
+
+Row = dict[str, Any]
+ALL_CONFOUNDS = "all together"
+MOST_LEVELS = 6  # a number with more values is cut into thirds
+
+
+def scored_rows(trial: Trial, present: np.ndarray | bool = True) -> np.ndarray:
+    return np.flatnonzero(trial.scored & present)
+
+
+def scores_of(engine: Engine, held: HeldOut, present: np.ndarray | bool = True) -> Scores | SiteScores:
+    """The scores of the trial's own kind, among the people who are `present`."""
+    trial = replace(engine.trial, scored=engine.trial.scored & present)
+    if trial.kind == "sites":
+        return SiteScores(held, trial.tested_sites(), engine.seed)
+    return Scores(held.take(scored_rows(trial)), trial.kind, engine.seed)
+
+
+def row(metric: str, estimate: Estimate, **labels: object) -> Row:
+    return labels | {"metric": metric} | estimate._asdict()
+
+
+def _score_groups(held: HeldOut, groups: list[np.ndarray], names: list[str]) -> np.ndarray:
+    return np.hstack([run_scores(held.take(rows), names) for rows in groups])
+
+
+@dataclass(frozen=True)
+class Assessment:
+    engine: Engine
+    held: HeldOut
+    artefacts: dict[str, np.ndarray]
+
+    @cached_property
+    def scores(self) -> Scores | SiteScores:
+        return scores_of(self.engine, self.held)
+
+    @cached_property
+    def across_sites(self) -> Scores:
+        """Everyone who is scored, as one sample; for leave-site-out too."""
+        return self._among(True)
+
+    @cached_property
+    def names(self) -> list[str]:
+        scores = next(iter(self.scores.sites.values())) if isinstance(self.scores, SiteScores) else self.scores
+        return metric_names(scores.held, scores.kind)
+
+    def _among(self, present: np.ndarray | bool) -> Scores:
+        trial = self.engine.trial
+        return Scores(self.held.take(scored_rows(trial, present)), trial.kind, self.engine.seed)
+
+    def metrics(self, solver: Solver, advance: Advance) -> tuple[list[Row], np.ndarray]:
+        """Rows for `metrics.csv`, and the null distribution of the deciding metric."""
+        trial, names, scores = self.engine.trial, self.names, self.scores
+        groups = list(trial.tested_sites().values()) if trial.kind == "sites" else [scored_rows(trial)]
+        null = np.empty((0, len(groups), len(names)))
+        if self.engine.protocol.permutations:
+            runs = self.engine.null_scores(solver, partial(_score_groups, groups=groups, names=names), advance)
+            null = over_repeats(runs, trial.kind, axis=1).reshape(-1, len(groups), len(names))
+        rows, nulls = [], []
+        for name, own_null in zip(names, null.T, strict=True):
+            if isinstance(scores, SiteScores):
+                cases = {POOLED: scores.pooled(name, own_null.T)}
+                cases |= {site: (e, n) for (site, e), n in zip(scores.each(name).items(), own_null, strict=True)}
+            else:
+                cases = {trial.names["test"]: (scores.estimate(name), own_null[0])}
+            nulls.append(next(iter(cases.values()))[1])
+            rows += [row(name, self._with_p(name, *case), test=test) for test, case in cases.items()]
+        return rows, nulls[0]
+
+    def _with_p(self, name: str, estimate: Estimate, null: np.ndarray) -> Estimate:
+        p = permutation_p(estimate.value, null, METRICS[name].higher_is_better)
+        had_nothing = UNINFORMED in self.artefacts and self.artefacts[UNINFORMED].all()
+        return estimate._replace(p=1.0 if had_nothing and len(null) else p)
+
+    def predictions(self) -> pd.DataFrame:
+        """Everyone who was tested, averaged over repeats."""
+        trial, tested = self.engine.trial, self.held.tested
+        rows = np.flatnonzero(tested.any(axis=0))
+        test = trial.joined("sites")[rows] if trial.kind == "sites" else trial.names["test"]
+        observed, predicted = (
+            np.mean(values[:, rows], axis=0, where=tested[:, rows])
+            for values in (self.held.observed, self.held.predicted)
+        )
+        if self.engine.adjustment is None:
+            observed = self.engine.y[rows]
+        return pd.DataFrame(
+            {"test": test, "id": trial.joined("ids")[rows], "observed": observed, "predicted": predicted}
+        )
+
+    def fits(self) -> Iterator[Row]:
+        for name, values in self.artefacts.items():
+            low, median, high = np.quantile(values.astype(float), [0, 0.5, 1])
+            summary = {"mean": values.mean(), "min": low, "median": median, "max": high}
+            yield {"artefact": name, "n_fits": values.size} | summary
+
+    def external_sites(self) -> Iterator[Row]:
+        trial = self.engine.trial
+        if trial.kind == "external" and self.across_sites.held.has_sites:
+            sites = SiteScores(self.held, trial.tested_sites(), self.engine.seed)
+            for name in self.names[1:]:
+                yield from (row(name, estimate, site=site) for site, estimate in sites.each(name).items())
+
+    def confounds(self, confounds: list["Confound"]) -> Iterator[Row]:
+        """The deciding metric, among those who have the confound: as it is, of the confound alone, and held fixed."""
+        name = self.names[0]
+        for confound in confounds:
+            present = confound.present & self.engine.trial.scored
+            masked = replace(self.held, folds=np.where(present, self.held.folds, -1))
+            cases = {
+                "model": self.held,
+                "confound alone": confound.alone,
+                "confound held fixed": masked.holding_fixed(confound.columns),
+            }
+            for quantity, held in cases.items():
+                estimate = scores_of(self.engine, held, present).estimate(name)
+                yield row(name, estimate, confound=confound.name, quantity=quantity)
+
+    def subgroups(self) -> Iterator[Row]:
+        trial = self.engine.trial
+        for column in self.engine.protocol.subgroups:
+            levels = _levels(trial.covariates[column].where(trial.scored))
+            for level in levels.categories:
+                present = np.asarray(levels == level)
+                scores = self._among(present)
+                is_enough = scores.held.n_families >= FEWEST_TO_TRAIN
+                too_few = Estimate(np.nan, np.nan, np.nan, np.nan, scores.held.n_people)
+                for name in (
+                    metric_names(scores.held, "folds" if trial.kind == "sites" else trial.kind)[0],
+                    "mae",
+                    "mean_error",
+                ):
+                    yield row(name, scores.estimate(name) if is_enough else too_few, subgroup=column, level=level)
+
+
+def _levels(column: pd.Series) -> pd.Categorical:
+    if not pd.api.types.is_numeric_dtype(column) or column.nunique() <= MOST_LEVELS:
+        levels = pd.Categorical(column).remove_unused_categories()
+        return levels.rename_categories(lambda level: f"{level:.15g}" if isinstance(level, float) else str(level))
+    thirds = np.searchsorted(column.quantile([1 / 3, 2 / 3]), column.astype(float))
+    ranges = column.groupby(np.where(column.isna(), np.nan, thirds)).agg(["min", "max"])
+    names = [f"{low:.4g} to {high:.4g}" for low, high in ranges.to_numpy()]
+    return pd.Categorical.from_codes(np.where(column.isna(), -1, ranges.index.searchsorted(thirds)), names)
+
+
+@dataclass(frozen=True)
+class Confound:
+    """columns : (n_people, n_columns); present : (n_people,) who has them; alone : a linear model of them."""
+
+    name: str
+    columns: np.ndarray
+    present: np.ndarray
+    alone: HeldOut
+
+
+def confounds_of(engine: Engine) -> list[Confound]:
+    """Each confound, and all together, where enough people have them."""
+    trial, names, found = engine.trial, engine.protocol.confounds, []
+    sets = {name: [name] for name in names} | ({ALL_CONFOUNDS: names} if len(names) > 1 else {})
+    for name, members in sets.items():
+        table = trial.covariates[members]
+        present = table.notna().all(axis=1).to_numpy()
+        folds = trial.folds[:, present]
+        n_train = present.sum() - max(np.bincount(own[own >= 0], minlength=1).max() for own in folds)
+        if n_train >= 5 and (trial.scored & present).sum() >= 5 and (folds >= 0).any(axis=1).all():
+            columns = design_matrix(table)
+            found.append(Confound(name, columns, present, engine.predict(LeastSquares(columns), present=present)[0]))
+    return found
+
+
+def baselines(engine: Engine) -> Iterator[Row]:
+    """The errors of guessing the training mean; in cross-validation also of guessing each site's."""
+    trial = engine.trial
+    guesses = {"training mean": np.empty((len(trial.sites), 0))}
+    if trial.names["scheme"] == "cv" and trial.sites.max() > 0:
+        guesses["site mean"] = np.eye(trial.sites.max() + 1)[trial.sites]
+    for baseline, columns in guesses.items():
+        scores = scores_of(engine, engine.predict(LeastSquares(columns))[0])
+        yield from (row(name, scores.estimate(name), baseline=baseline) for name in ("r2", "rmse", "mae"))

@@ -1,0 +1,81 @@
+"""Who takes part: the same people for every model, with those who must stay together linked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from crosscohort.data.cohort import Cohort
+from crosscohort.data.tables import column_key
+from crosscohort.data.twins import find_twins
+from crosscohort.errors import InputError, Problems, count, suggest
+from crosscohort.stats.splits import codes
+
+FEWEST_TO_TRAIN, FEWEST_TO_TEST = 10, 5
+POOLED = "pooled"
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    """twins : pairs of rows taken for one person, and how alike they are."""
+
+    cohort: Cohort
+    twins: list[tuple[int, int, float]]
+
+    @cached_property
+    def sites(self) -> np.ndarray:
+        return np.zeros(len(self.cohort), dtype=int) if self.cohort.sites is None else codes(self.cohort.sites)
+
+    @cached_property
+    def families(self) -> np.ndarray:
+        """Codes (n_people,) that join relatives, and twins with both their families."""
+        links = [(first, second) for first, second, _ in self.twins]
+        if (labels := self.cohort.families) is not None:
+            _, firsts, family = np.unique(labels, return_index=True, return_inverse=True)
+            links += [(person, firsts[family[person]]) for person in np.flatnonzero(labels != "")]
+        ends = np.array(links, dtype=int).reshape(-1, 2).T
+        graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(len(self.cohort),) * 2)
+        return connected_components(graph, directed=False)[1].astype(int)
+
+
+def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enrolled:
+    """Leave out whoever lacks the outcome, a site or a `needed` column. `checked` columns need only exist."""
+    problems = Problems()
+    for name in dict.fromkeys([*needed, *checked]):
+        if name not in cohort.covariates:
+            known = list(cohort.covariates)
+            problems.add(f"There is no covariate '{name}'. " + (suggest(name, known) if known else "Pass some."))
+        elif column_key(name) == column_key(cohort.outcome) and name in needed:
+            problems.add(f"'{name}' is the outcome, so it cannot also be a covariate or the folds.")
+        elif np.isinf(cohort.covariates[[name]].select_dtypes("number")).any(axis=None):
+            problems.add(f"'{name}' has infinite values. Use NaN for what is missing.")
+    problems.raise_any()
+
+    lacks = {f"{cohort.outcome} is missing": np.isnan(cohort.y)}
+    if cohort.sites is not None:
+        lacks["site is missing"] = cohort.sites == ""
+    lacks |= {f"{name} is missing": cohort.covariates[name].isna().to_numpy() for name in needed}
+    lacks["every feature is missing"] = np.isnan(cohort.X).all(axis=1)
+    cohort = cohort.without(np.select(list(lacks.values()), list(lacks), ""))
+
+    fewest = FEWEST_TO_TEST if cohort.role == "test" else FEWEST_TO_TRAIN
+    if len(cohort) < fewest:
+        reasons = pd.Series([exclusion.reason for exclusion in cohort.exclusions]).value_counts()
+        why = "; ".join(f"{reason}: {number}" for reason, number in reasons.items())
+        raise InputError(f"{count(len(cohort))} left, but {fewest} are needed." + f" Left out: {why}." * bool(why))
+    if np.ptp(cohort.y) == 0:
+        problems.add(f"The outcome '{cohort.outcome}' is {cohort.y[0]:g} for everyone: there is nothing to predict.")
+    elif cohort.sites is not None and (pd.Series(cohort.y).groupby(cohort.sites).nunique() == 1).all():
+        problems.add(f"The outcome '{cohort.outcome}' is constant within every site: it tells only the site.")
+    if cohort.sites is not None and POOLED in cohort.sites:
+        problems.add(f"The results use the name '{POOLED}' for all sites together. Rename that site.")
+    for name in dict.fromkeys([*needed, *checked]):
+        column = cohort.covariates[name]
+        if not pd.api.types.is_numeric_dtype(column) and column.nunique() > max(len(cohort) / 2, 10):
+            problems.add(f"'{name}' has {column.nunique()} categories among {count(len(cohort))}. Group them.")
+    problems.raise_any()
+    return Enrolled(cohort, find_twins(cohort.X))

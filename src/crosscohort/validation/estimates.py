@@ -1,0 +1,137 @@
+"""A score, and a 95% interval for what the model would score in new people."""
+
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from crosscohort.stats.heldout import HeldOut
+from crosscohort.stats.metrics import FISHER_Z, METRICS
+from crosscohort.stats.pooling import leave_site_out_half_width, reml
+from crosscohort.stats.significance import corrected_t_test, two_sided_p
+from crosscohort.stats.splits import resample_weights
+from crosscohort.validation.trials import RESAMPLES, Kind, generator
+
+N_RESAMPLES = 400
+RESAMPLED_REPEATS = 100  # more do not steady the interval
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    p: float
+    n: int
+
+
+def metric_names(held: HeldOut, kind: Kind) -> list[str]:
+    """The metrics that suit these predictions. The first one decides whether the model predicts."""
+    names = ["pearson_within_site"] * held.has_sites
+    names += ["pearson", "spearman"] * (kind != "folds" or not held.has_small_folds)
+    names += ["pearson_pooled", "spearman_pooled"] * (kind == "folds")
+    return [*names, "r2", "rmse", "mae"]
+
+
+def run_scores(held: HeldOut, names: Sequence[str]) -> np.ndarray:
+    """(n_runs, n_metrics)"""
+    everyone = np.ones((len(held.families), 1))
+    return np.hstack([METRICS[name].score(held, everyone) for name in names])
+
+
+def over_repeats(scores: np.ndarray, kind: Kind, axis: int = 0) -> np.ndarray:
+    """The mean of splits, or the median of repeats; those that are undefined do not count."""
+    if not np.isnan(scores).any():
+        return (np.mean if kind == "splits" else np.median)(scores, axis=axis)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return (np.nanmean if kind == "splits" else np.nanmedian)(scores, axis=axis)
+
+
+class Scores:
+    """Scores of one set of held-out predictions, and of the same with the people resampled."""
+
+    def __init__(self, held: HeldOut, kind: Kind, seed: int) -> None:
+        self.held, self.kind = held, kind
+        self._first_repeats = held.first_runs(RESAMPLED_REPEATS)
+        self._weights = resample_weights(N_RESAMPLES, held.families, generator(seed, RESAMPLES)).T
+        self.quantile = stats.t.ppf(0.975, max(held.n_families - 1, 1))
+
+    def value(self, name: str) -> float:
+        return float(over_repeats(run_scores(self.held, [name]), self.kind)[0])
+
+    def resampled(self, name: str) -> np.ndarray:
+        return over_repeats(METRICS[name].score(self._first_repeats, self._weights), self.kind)
+
+    def standard_error(self, name: str) -> float:
+        """On the metric's own scale. Cross-validated scores vary more than resampling shows."""
+        return self.widening(name) * _spread(METRICS[name].scale.forward(self.resampled(name)))
+
+    def widening(self, name: str) -> float:
+        return 1 if self.kind == "external" else METRICS[name].widening
+
+    def estimate(self, name: str) -> Estimate:
+        return _around(name, self.value(name), self.quantile * self.standard_error(name), self.held.n_people)
+
+
+def _spread(values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.std(ddof=1)) if len(known) > len(values) / 2 and np.ptp(known) > 0 else np.nan
+
+
+def _around(name: str, value: float, half_width: float, n_people: int) -> Estimate:
+    scale = METRICS[name].scale
+    low, high = scale.back(scale.forward(np.array(value)) + np.array([-half_width, half_width]))
+    return Estimate(value, float(low), float(high), np.nan, n_people)
+
+
+class SiteScores:
+    """Sites that were left out in turn: each one's scores, and their pooled mean."""
+
+    def __init__(self, held: HeldOut, sites: dict[str, np.ndarray], seed: int) -> None:
+        self.sites = {site: Scores(held.take(rows), "external", seed) for site, rows in sites.items()}
+
+    def _standard_error(self, scores: Scores, name: str) -> float:
+        """Resampling so few people as a site may have is unsteady; correlations have a formula."""
+        if METRICS[name].scale is FISHER_Z:
+            return float(np.sqrt((1.06 if name == "spearman" else 1) / max(scores.held.n_families - 3, 1)))
+        return scores.standard_error(name)
+
+    def each(self, name: str) -> dict[str, Estimate]:
+        quantile = lambda scores: 1.96 if METRICS[name].scale is FISHER_Z else scores.quantile  # noqa: E731
+        return {
+            site: _around(name, own.value(name), quantile(own) * self._standard_error(own, name), own.held.n_people)
+            for site, own in self.sites.items()
+        }
+
+    def pooled(self, name: str, null: np.ndarray | None = None) -> tuple[Estimate, np.ndarray]:
+        """The pooled estimate, and the same pooling of `null` (n_permutations, n_sites)."""
+        scale, scores = METRICS[name].scale, list(self.sites.values())
+        values = np.array([own.value(name) for own in scores])
+        errors = np.array([self._standard_error(own, name) for own in scores])
+        usable = ~np.isnan(values + errors)
+        n_people = sum(own.held.n_people for own, counts in zip(scores, usable, strict=True) if counts)
+        rows = np.vstack([values, np.empty((0, len(values))) if null is None else null])
+        if usable.sum() < 2:
+            return Estimate(np.nan, np.nan, np.nan, np.nan, n_people), np.full(len(rows) - 1, np.nan)
+        pooled = reml(scale.forward(rows[:, usable]), errors[usable] ** 2)
+        means, half_width = scale.back(pooled.mean), leave_site_out_half_width(pooled, usable.sum())[0]
+        return _around(name, float(means[0]), half_width, n_people), means[1:]
+
+    def estimate(self, name: str) -> Estimate:
+        return self.pooled(name)[0]
+
+
+def difference(ours: Scores, theirs: Scores, name: str, test_to_train: float) -> Estimate:
+    """One model's score less another's on the same people and splits, with a two-sided p."""
+    if ours.kind == "splits":
+        by_split = (run_scores(ours.held, [name]) - run_scores(theirs.held, [name]))[:, 0]
+        by_split = by_split[~np.isnan(by_split)]
+        error, p = corrected_t_test(by_split, test_to_train)
+        degrees_of_freedom = len(by_split) - 1
+    else:
+        error = ours.widening(name) * _spread(ours.resampled(name) - theirs.resampled(name))
+        degrees_of_freedom = ours.held.n_families - 1
+        p = two_sided_p(ours.value(name) - theirs.value(name), error, degrees_of_freedom)
+    lead, half_width = ours.value(name) - theirs.value(name), stats.t.ppf(0.975, degrees_of_freedom) * error
+    return Estimate(lead, lead - half_width, lead + half_width, p, ours.held.n_people)
