@@ -25,6 +25,7 @@ class Results(Findings):
     `models[name, cohort]` is that model, fitted on the whole cohort. A notebook shows the report.
     """
 
+    title: str = ""
     record: dict[str, Any] = field(default_factory=dict)
 
     def save(self, folder: str | Path) -> Path:
@@ -32,7 +33,9 @@ class Results(Findings):
         from crosscohort.report.page import render  # Matplotlib is slow to import
 
         require_file_names(*(dict.fromkeys(names) for names in zip(*self.models, strict=True)))
-        publish(Path(folder), outputs.result_files(self) | render(self), outputs.provenance(self) | self.record)
+        publish(
+            Path(folder), outputs.result_files(self) | render(self, self.title), outputs.provenance(self) | self.record
+        )
         return Path(folder) / "report.html"
 
     def __repr__(self) -> str:
@@ -42,7 +45,7 @@ class Results(Findings):
     def _repr_html_(self) -> str:
         from crosscohort.report.page import render
 
-        page = html.escape(render(self)["report.html"].decode())
+        page = html.escape(render(self, self.title)["report.html"].decode())
         return f'<iframe sandbox srcdoc="{page}" title="Report" style="width:100%;height:50em;border:0"></iframe>'
 
 
@@ -55,7 +58,7 @@ def run(
         require_room(Path(output), outputs.expected_files(spec))
     evaluation, inputs = load(spec)
     record = outputs.study_record(spec, inputs)
-    results = Results(**vars(evaluation.run(jobs, progress)) | {"title": spec.title}, record=record)
+    results = Results(**vars(evaluation.run(jobs, progress)), title=spec.title, record=record)
     if output is not None:
         results.save(output)
     return results
@@ -81,4 +84,4 @@ def validate(
     models = model if isinstance(model, Mapping) else {kind_of(model) or type(model).__name__: model}
     adjust_for = [adjust_for] if isinstance(adjust_for, str) else adjust_for
     findings = Evaluation(models, cohorts, Protocol.parse(validation, "validate"), adjust_for, seed).run(jobs)
-    return Results(**vars(findings) | {"title": title or f"Predicting {cohort.outcome}"})
+    return Results(**vars(findings), title=title or f"Predicting {cohort.outcome}")

@@ -74,7 +74,7 @@ def _read_stack(folder: Path, source: str, people: People, wanted: np.ndarray, s
 def _open_stack(path: Path) -> tuple[list[str], np.ndarray]:
     """Ids, and edges (n_scans, n_edges) or matrices (n_scans, n_nodes, n_nodes)."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as stack:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stack:
             kinds = [kind for kind in ("edges", "matrices") if kind in stack]
             held, arrays = list(stack), [stack[name] for name in ("ids", *kinds) if name in stack]
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:

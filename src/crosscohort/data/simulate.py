@@ -36,7 +36,7 @@ def simulate_sites(site_sizes: dict[str, int], rng: Generator, n_nodes: int = 60
         {
             "participant_id": [f"sim-{number:04}" for number in range(1, n_people + 1)],
             "site": np.array(list(site_sizes))[site],
-            "sex": rng.choice(["female", "male"], n_people),
+            "sex": np.resize(["female", "male"], n_people),
             "age": rng.uniform(18, 45, n_people).round(1),
             "mean_fd": motion.round(3),
             "symptoms": np.where(rng.random(n_people) < 0.02, np.nan, symptoms.round()),

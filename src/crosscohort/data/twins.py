@@ -44,5 +44,5 @@ def misalignment(X: np.ndarray, others: np.ndarray) -> float | None:
         noise = np.nanmean((cohort - mean) ** 2) / len(cohort)
         if len(mean) < FEWEST_FEATURES or mean.var() <= 5 * noise:
             return None
-    r = float(np.corrcoef(*means)[0, 1])
+    r = float(np.corrcoef(means)[0, 1])
     return r if r < ALIGNED else None

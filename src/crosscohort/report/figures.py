@@ -106,13 +106,13 @@ def _scatter(axes: Axes, values: pd.DataFrame, title: str, x_label: str, y_label
     limits = (low - 0.04 * (high - low), high + 0.04 * (high - low))
     axes.plot(limits, limits, "--", color=GREY, linewidth=0.9)
     size, alpha = np.interp(len(values), [50, 1000], [18, 7]), np.interp(len(values), [50, 1000], [0.8, 0.45])
-    axes.scatter(*values.to_numpy().T, s=size, alpha=alpha, color=BLUE, linewidths=0, rasterized=len(values) > 3000)
+    observed, predicted = values.to_numpy().T
+    axes.scatter(observed, predicted, s=size, alpha=alpha, color=BLUE, linewidths=0, rasterized=len(values) > 3000)
     axes.set(xlim=limits, ylim=limits, title=title, xlabel=x_label, ylabel=y_label)
 
 
 def _null(axes: Axes, null: pd.Series, row: Any) -> None:
-    ends = np.array([null.min() - 0.005, null.max() + 0.005])
-    heights = axes.hist(null, bins=np.linspace(*ends, 26).tolist(), color=GREY)[0]
+    heights = axes.hist(null, bins=25, range=(null.min() - 0.005, null.max() + 0.005), color=GREY)[0]
     axes.set(title=f"Against {len(null):,} permutations", xlabel=METRIC_NAMES[row.metric], ylabel="Permutations")
     axes.set_ylim(0, 1.3 * np.max(heights))
     if not np.isnan(row.value):

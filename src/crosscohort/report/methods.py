@@ -107,8 +107,9 @@ def _tests(findings: Findings) -> Iterator[str]:
         yield "Where people came from several sites, the deciding score was r with each site's means removed."
     if "leave-site-out" in summary["scheme"].to_numpy():
         yield (
-            "Left-out sites were pooled in a random-effects model (restricted maximum likelihood), with an interval "
-            "widened because they share training data."
+            "Left-out sites' correlations and R² were pooled in a random-effects model (restricted maximum "
+            "likelihood), and their errors averaged over people; intervals were widened because the sites share "
+            "training data."
         )
 
 

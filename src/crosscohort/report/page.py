@@ -30,7 +30,7 @@ class Gallery:
         return "data:image/svg+xml;base64," + base64.b64encode(formats["svg"]).decode()
 
 
-def render(findings: Findings) -> dict[str, bytes]:
+def render(findings: Findings, title: str) -> dict[str, bytes]:
     """`report.html` and `figures/`, by relative name."""
     gallery, summary = Gallery(findings.simulated), list(findings.summary.itertuples())
     leading = {row.Index for row in hardest(findings)}
@@ -48,6 +48,7 @@ def render(findings: Findings) -> dict[str, bytes]:
     paragraphs, references = methods(findings)
     one_cohort = len(findings.tables["cohorts"]) == 1
     page = environment.get_template("report.html").render(
+        title=title,
         findings=findings,
         verdicts=verdicts(findings),
         overview=overview,

@@ -59,10 +59,8 @@ def show_plan(evaluation: Evaluation) -> None:
             lines.append(f"  connectomes: {cohort.layout.n_nodes} nodes, stored as {cohort.layout.values}")
         lines += [f"  {name}: {_describe(column)}" for name, column in cohort.covariates.items()]
         lines.append(f"  outcome {cohort.outcome}: {_describe(pd.Series(cohort.y))}")
-    lines += [
-        f"Taken for one person: {a} of {ours} and {b} of {theirs} (r = {r:.2f})."
-        for ours, a, theirs, b, r in plan.twins
-    ]
+    for cohort_name, first, other_name, second, r in plan.twins:
+        lines.append(f"Taken for one person: {first} of {cohort_name} and {second} of {other_name} (r = {r:.2f}).")
     lines += plan.notes
     lines.append(
         f"Ready to run {listed(list(evaluation.models))}, with {count(evaluation.protocol.permutations, 'permutation')}:"

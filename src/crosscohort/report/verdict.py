@@ -4,9 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from crosscohort.errors import count
 from crosscohort.models.contract import UNINFORMED
-from crosscohort.report.words import METRIC_NAMES, interval, listed, number, of_trial, p_phrase, pick, trial_name
+from crosscohort.report.words import (
+    METRIC_NAMES,
+    interval,
+    listed,
+    number,
+    of_trial,
+    p_phrase,
+    pick,
+    trial_name,
+    with_interval,
+)
 from crosscohort.stats.significance import q_values
 from crosscohort.validation.enrolment import POOLED
 from crosscohort.validation.findings import Findings
@@ -43,7 +55,7 @@ def outcome_of(findings: Findings, cohort: str) -> str:
 
 def verdicts(findings: Findings) -> list[Verdict]:
     rows = hardest(findings)
-    q = dict(zip((row.Index for row in rows), q_values([row.p for row in rows]), strict=True))
+    q = dict(zip((row.Index for row in rows), q_values(np.array([row.p for row in rows])), strict=True))
     models = dict.fromkeys(row.model for row in rows)
     return [_verdict(findings, [row for row in rows if row.model == model], q) for model in models]
 
@@ -69,6 +81,7 @@ def _verdict(findings: Findings, rows: list[Any], q: dict[int, float]) -> Verdic
     for row in rows:
         lead = f"{trial_name(row, False)}: " * (len(rows) > 1)
         doubts += [lead + doubt for doubt in _doubts(findings, row, q[row.Index], len(q))]
+    doubts += _doubts_of_sites(findings, model)
     doubts += _doubts_of_design(findings, model, scheme, tone)
     return Verdict(model, tone, headline, [_evidence(findings, row) for row in rows], doubts)
 
@@ -121,15 +134,12 @@ def _doubts(findings: Findings, row: Any, q: float, n_tests: int) -> Iterator[st
         yield "The interval includes zero, so the correlation in new people may be negligible."
     if predicts(row) and q >= LEVEL:
         yield f"It does not survive correction for the {n_tests} tests at this level ({p_phrase(q, 'q')})."
-    r2, site_guess = _score(findings, row, "r2"), _baseline(findings, row, "site mean")
-    if r2.value < 0:
+    if (r2 := _score(findings, row, "r2")).value < 0:
         own = "a site's" if row.scheme == "leave-site-out" else "the test people's"
         yield (
-            f"R² is negative ({number(r2.value)}) although r is positive: the model puts people in roughly the right "
-            f"order, but its values are shifted or too spread out, and miss by more than {own} own mean would."
+            f"R² is negative ({number(r2.value)}) although r is positive: predictions tend to rise with the outcome, "
+            f"but are shifted or too spread out, and miss by more than {own} own mean would."
         )
-    if site_guess and site_guess.value <= _score(findings, row, "mae").value:
-        yield f"Guessing each site's mean is as accurate: it is off by {number(site_guess.value, 'mae')}."
     if row.scheme == "leave-site-out" and (failed := (_sites(findings, row)["value"] <= 0).sum()):
         yield f"At {failed} of {len(_sites(findings, row))} sites the correlation is zero or negative."
     yield from _doubts_of_checks(findings, row)
@@ -142,11 +152,10 @@ def _doubts_of_checks(findings: Findings, row: Any) -> Iterator[str]:
             yield f"Too few people have {name} to check it as a confound."
     for name, own in confounds.groupby("confound", sort=False):
         model, alone, fixed = own.itertuples()
-        name = name if name in findings.protocol.confounds else "the confounds together"
         if alone.value >= model.value:
             yield f"A model of {name} alone does as well (r = {number(alone.value)})."
         if fixed.value < 0.75 * model.value or fixed.low <= 0 < model.low:
-            yield f"With {name} held fixed, r goes from {number(model.value)} to {number(fixed.value)} ({interval(fixed)})."
+            yield f"With {name} held fixed, r goes from {number(model.value)} to {with_interval(fixed)}."
     subgroups = of_trial(findings.tables["subgroups"], row)
     for (name, metric), own in subgroups.dropna(subset="low").groupby(["subgroup", "metric"], sort=False):
         highest, lowest = (next(own.nlargest(1, "low").itertuples()), next(own.nsmallest(1, "high").itertuples()))
@@ -154,6 +163,26 @@ def _doubts_of_checks(findings: Findings, row: Any) -> Iterator[str]:
             yield (
                 f"The {METRIC_NAMES[metric]} differs by {name}: {number(highest.value, metric)} for {highest.level}, "
                 f"{number(lowest.value, metric)} for {lowest.level}."
+            )
+
+
+def _doubts_of_sites(findings: Findings, model: str) -> Iterator[str]:
+    """What may mislead in the cross-validated scores of a cohort with sites."""
+    for row in findings.summary.itertuples():
+        if (row.model, row.scheme, row.metric) != (model, "cv", "pearson_within_site"):
+            continue
+        setting = "In cross-validation" + f" in {row.train}" * (row.train != "all")
+        overall = _score(findings, row, "pearson") or _score(findings, row, "pearson_pooled")
+        if overall.value > max(row.value, 0) + 0.1:
+            yield (
+                f"{setting}, r is {number(overall.value)} over everyone but {number(row.value)} within sites: "
+                "the rest is differences between sites."
+            )
+        error, guess = _score(findings, row, "mae"), _baseline(findings, row, "site mean")
+        if predicts(row) and guess.value < error.value:
+            yield (
+                f"{setting}, guessing each site's mean is more accurate than the model: it is off by "
+                f"{number(guess.value, 'mae')}, against {number(error.value, 'mae')}."
             )
 
 

@@ -35,6 +35,7 @@ class Metric:
     scale: Scale
     widening: float
     higher_is_better: bool = True
+    power: int | None = None  # for an error: this power of it is a mean over people
 
 
 def _ratio(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
@@ -111,8 +112,8 @@ METRICS = {
         Metric("spearman_pooled", spearman_pooled, FISHER_Z, 1.75),
         Metric("pearson_within_site", pearson_within_site, FISHER_Z, 1.75),
         Metric("r2", r2, UNEXPLAINED, 1.75),
-        Metric("rmse", rmse, LOG, 1.41, higher_is_better=False),
-        Metric("mae", mae, LOG, 1.41, higher_is_better=False),
+        Metric("rmse", rmse, LOG, 1.41, higher_is_better=False, power=2),
+        Metric("mae", mae, LOG, 1.41, higher_is_better=False, power=1),
         Metric("mean_error", mean_error, IDENTITY, 1.41),
     )
 }

@@ -20,7 +20,7 @@ from crosscohort.validation.solvers import LeastSquares
 from crosscohort.validation.trials import Trial
 
 Row = dict[str, Any]
-ALL_CONFOUNDS = "all together"
+ALL_CONFOUNDS = "all confounds"
 MOST_LEVELS = 6  # a number with more values is cut into thirds
 
 

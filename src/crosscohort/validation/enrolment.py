@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ class Enrolled:
     @cached_property
     def families(self) -> np.ndarray:
         """Codes (n_people,) that join relatives, and twins with both their families."""
-        links = [(first, second) for first, second, _ in self.twins]
+        links: list[tuple[Any, Any]] = [(first, second) for first, second, _ in self.twins]
         if (labels := self.cohort.families) is not None:
             _, firsts, family = np.unique(labels, return_index=True, return_inverse=True)
             links += [(person, firsts[family[person]]) for person in np.flatnonzero(labels != "")]

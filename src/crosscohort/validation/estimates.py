@@ -98,11 +98,11 @@ class SiteScores:
         return scores.standard_error(name)
 
     def each(self, name: str) -> dict[str, Estimate]:
-        quantile = lambda scores: 1.96 if METRICS[name].scale is FISHER_Z else scores.quantile  # noqa: E731
-        return {
-            site: _around(name, own.value(name), quantile(own) * self._standard_error(own, name), own.held.n_people)
-            for site, own in self.sites.items()
-        }
+        found = {}
+        for site, own in self.sites.items():
+            quantile = 1.96 if METRICS[name].scale is FISHER_Z else own.quantile
+            found[site] = _around(name, own.value(name), quantile * self._standard_error(own, name), own.held.n_people)
+        return found
 
     def pooled(self, name: str, null: np.ndarray | None = None) -> tuple[Estimate, np.ndarray]:
         """The pooled estimate, and the same pooling of `null` (n_permutations, n_sites)."""
@@ -116,6 +116,9 @@ class SiteScores:
             return Estimate(np.nan, np.nan, np.nan, np.nan, n_people), np.full(len(rows) - 1, np.nan)
         pooled = reml(scale.forward(rows[:, usable]), errors[usable] ** 2)
         means, half_width = scale.back(pooled.mean), leave_site_out_half_width(pooled, usable.sum())[0]
+        if power := METRICS[name].power:  # a mean of logarithms would be less than the error that people meet
+            sizes = [own.held.n_people for own in scores]
+            means, n_people = np.average(rows**power, axis=1, weights=sizes) ** (1 / power), sum(sizes)
         return _around(name, float(means[0]), half_width, n_people), means[1:]
 
     def estimate(self, name: str) -> Estimate:

@@ -43,7 +43,6 @@ class Findings:
     adjust_for: list[str]
     seed: int
     simulated: bool
-    title: str = ""
 
     @property
     def summary(self) -> pd.DataFrame:

@@ -30,7 +30,7 @@ class CPMSolver:
         best = np.zeros(slopes[:, 0].shape, dtype=int)
         if len(self.recipe.thresholds) > 1:
             best = self._tune(outcomes, folds)
-        runs, people, fold_numbers = (np.arange(len(folds))[:, None], np.arange(folds.shape[1]), range(best.shape[1]))
+        runs, fold_numbers = np.indices(best.shape, sparse=True)
         sizes = sizes[runs, best, fold_numbers]
         artefacts = {
             UNINFORMED: slopes[runs, best, fold_numbers] == 0,
@@ -39,7 +39,7 @@ class CPMSolver:
         }
         if self.recipe.masks is None:
             artefacts["threshold"] = self.recipe.thresholds[best]
-        return Answers(predicted[runs, best[runs, folds.clip(min=0)], people], artefacts)
+        return Answers(predicted[runs, best[runs, folds.clip(min=0)], np.arange(folds.shape[1])], artefacts)
 
     def _tune(self, outcomes: np.ndarray, folds: np.ndarray) -> np.ndarray:
         """Each fold's best threshold (n_runs, n_folds), from inner runs in which its test people are absent."""

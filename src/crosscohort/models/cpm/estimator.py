@@ -91,7 +91,7 @@ class CPM(ConnectomeRegressor):
     def batched(self, X: Any, covariates: Any = None, families: Any = None, sites: Any = None) -> Solver:
         from crosscohort.models.cpm.batched import CPMSolver  # numba is slow to import
 
-        X = np.require(self._check_features(X), requirements="CW")
+        X = np.require(self._check_features(X), requirements=["C", "W"])
         return CPMSolver(X, self._recipe(X, covariates, families, sites))
 
     def check_options(self) -> None:

@@ -58,7 +58,7 @@ def pack(edges: np.ndarray, start: int, tile: Tile) -> None:
         means, counts, squares = np.zeros(WIDE), np.zeros(WIDE), np.zeros(WIDE)
         tile.n_gappy[block] = tile.scarce[block] = 0
         for person in range(n_people):
-            values, gaps = edges[person, first : first + width], 0
+            values, gaps = edges[person, first : first + width], np.int64(0)
             for lane in range(width):
                 missing = np.isnan(values[lane])
                 gaps |= np.int64(missing) << lane
