@@ -18,7 +18,7 @@ def canonical(identifier: object) -> str:
 
 def in_order(ids: Sequence[str]) -> np.ndarray:
     """Row numbers that sort people by id, so that no result depends on the order of a file."""
-    keys = [(len(canonical(identifier)), canonical(identifier), identifier) for identifier in ids]
+    keys = [(len(bare := canonical(identifier)), bare, identifier) for identifier in ids]
     return np.array(sorted(range(len(keys)), key=keys.__getitem__), dtype=int)
 
 

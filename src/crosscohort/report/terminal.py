@@ -62,9 +62,8 @@ def show_plan(evaluation: Evaluation) -> None:
     for cohort_name, first, other_name, second, r in plan.twins:
         lines.append(f"Taken for one person: {first} of {cohort_name} and {second} of {other_name} (r = {r:.2f}).")
     lines += plan.notes
-    lines.append(
-        f"Ready to run {listed(list(evaluation.models))}, with {count(evaluation.protocol.permutations, 'permutation')}:"
-    )
+    permutations = count(evaluation.protocol.permutations, "permutation")
+    lines.append(f"Ready to run {listed(list(evaluation.models))}, with {permutations}:")
     lines += [f"  {trial.cohorts[0].name}: {trial.design}" for trial in plan.trials]
     _console().print("\n".join(lines), soft_wrap=True)
 

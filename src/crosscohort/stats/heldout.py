@@ -77,6 +77,9 @@ class HeldOut:
         return np.where(np.abs(rest) > 1e-12 * np.abs(means), rest, 0)
 
     def ranks(self, values: np.ndarray) -> np.ndarray:
+        """Values that differ by rounding alone are tied."""
+        values = self.centred(values)
+        values = (values / np.abs(values).max(axis=1, keepdims=True).clip(min=1e-300)).round(12)
         return rankdata(np.where(self.tested, values, np.inf), axis=1)
 
     @cached_property

@@ -98,5 +98,5 @@ def exchanges(n_permutations: int, families: np.ndarray, sites: np.ndarray, rng:
 def resample_weights(n_resamples: int, families: np.ndarray, rng: Generator) -> np.ndarray:
     """How often each person is drawn when families are drawn with replacement: (n_resamples, n_people)."""
     n_families = families.max() + 1
-    draws = rng.multinomial(n_families, np.full(n_families, 1 / n_families), size=n_resamples)
-    return draws[:, families].astype(float)
+    draws = rng.integers(n_families, size=(n_resamples, n_families)) + n_families * np.arange(n_resamples)[:, None]
+    return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)[:, families].astype(float)

@@ -27,12 +27,22 @@ Filters = dict[str, Annotated[Any, PlainValidator(_check_rule)]]
 
 
 class Outcome(Options):
+    unsupported = dict.fromkeys(
+        ("positive", "time", "event", "components"), "the outcome must be one continuous column"
+    )
+
     column: str
     adjust_for: Columns = []
 
 
 class Data(Options):
     """`[data]`, or one of `[cohorts]`."""
+
+    unsupported = {
+        "features": "the models read connectomes",
+        "timeseries": "correlate the time series first, and name the matrices in `connectomes`",
+        "session": "keep one scan per person, or give each scan an id and name the person as its `family`",
+    }
 
     table: Annotated[list[str], OneOrMore] = []
     id: str = "participant_id"

@@ -20,7 +20,7 @@ from crosscohort.validation.trials import PERMUTATIONS, Trial, generator
 
 NULL_PARTITIONS = 20  # permutations that share a partition share much of the work
 SPLITS_PER_PERMUTATION = 10  # one split tests so few people that its score alone makes too wide a null
-BATCH, LARGEST_BATCH = 125, 250
+BATCH = 250
 
 Advance = Callable[[int], None]  # is told how many runs have just been finished
 
@@ -103,7 +103,7 @@ class Engine:
         n_jobs = effective_n_jobs(self.jobs)
         size = n_runs / (n_jobs * np.ceil(n_runs / (n_jobs * BATCH)))
         place = np.arange(n_runs) - partition.searchsorted(partition)
-        cuts = np.flatnonzero(place % LARGEST_BATCH == 0)
+        cuts = np.flatnonzero(place % BATCH == 0)
         firsts = np.unique(cuts // size, return_index=True)[1]
         return list(pairwise([*cuts[firsts], n_runs]))
 

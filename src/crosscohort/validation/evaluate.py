@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from threadpoolctl import threadpool_limits
 
 from crosscohort.data.cohort import Cohort, design_matrix
@@ -46,8 +46,10 @@ class Evaluation:
 
     @cached_property
     def plan(self) -> Plan:
+        if not self.models:
+            raise InputError("There is no model to validate.")
         for name, model in self.models.items():
-            if not all(hasattr(model, method) for method in ("fit", "predict", "get_params")) or is_classifier(model):
+            if not (isinstance(model, BaseEstimator) and hasattr(model, "predict")) or is_classifier(model):
                 raise InputError(f"Model '{name}' must be a scikit-learn regressor; got {model!r}.")
         to_train = [name for model in self.models.values() for name in solvers.covariates_named(model)]
         return make_plan(self.cohorts, self.protocol, to_train, self.adjust_for, self.seed)
@@ -55,28 +57,29 @@ class Evaluation:
     def run(self, jobs: int = -1, progress: Progress = silently) -> Findings:
         if jobs == 0 or jobs < -1:
             raise InputError(f"jobs must be a number of cores, or -1 for all; got {jobs}.")
+        plan = self.plan
         models = {name: solvers.seeded(model, self.seed) for name, model in self.models.items()}
         rows: dict[str, list[Row]] = defaultdict(list)
         with threadpool_limits(1):  # the cores are shared out by batch, and sums keep one order
             fitted = {
                 (name, people.cohort.name): self._fit_whole(model, people)
-                for people in self.plan.cohorts
+                for people in plan.cohorts
                 for name, model in models.items()
                 if people.cohort.role != "test"
             }
-            for trial in sorted(self.plan.trials, key=lambda trial: HARDEST_FIRST.index(trial.names["scheme"])):
+            for trial in sorted(plan.trials, key=lambda trial: HARDEST_FIRST.index(trial.names["scheme"])):
                 adjustment = design_matrix(trial.covariates[list(self.adjust_for)]) if self.adjust_for else None
                 engine = Engine(trial, self.protocol, adjustment, self.seed, jobs)
                 for table, found in _run_trial(engine, models, progress).items():
                     rows[table] += [trial.names | own for own in found]
         tables = {name: pd.DataFrame(rows[name], columns=columns) for name, columns in COLUMNS.items()}
-        tables |= describe(self.plan)
+        tables |= describe(plan)
         tables["comparisons"]["q"] = q_values(tables["comparisons"]["p"].to_numpy())
         return Findings(
             **{name: tables.pop(name) for name in MAIN_TABLES},
             tables=tables,
             models=fitted,
-            notes=self.plan.notes,
+            notes=plan.notes,
             protocol=self.protocol,
             adjust_for=list(self.adjust_for),
             seed=self.seed,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -20,6 +20,13 @@ def _without_repeats(given: Any) -> Any:
     return [name for place, name in enumerate(names) if name not in names[:place]]
 
 
+def _not_true_or_false(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError(f"must be a whole number; got {given}")
+    return given
+
+
+Count = Annotated[int, BeforeValidator(_not_true_or_false)]
 OneOrMore = BeforeValidator(_as_list)
 Columns = Annotated[list[str], BeforeValidator(_without_repeats)]
 
@@ -28,12 +35,19 @@ class Options(BaseModel):
     """Options that refuse an unknown key."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    unsupported: ClassVar[Mapping[str, str]] = {}  # keys that users may expect, and the limit that they meet
 
     @classmethod
     def refuse_unknown(cls, given: Mapping[str, Any], place: str) -> None:
         if unknown := [key for key in given if key not in cls.model_fields]:
             lead = f"{place}: " * bool(place)
-            raise InputError(*(f"{lead}unknown key '{key}'. {suggest(key, cls.model_fields)}" for key in unknown))
+            raise InputError(*(lead + cls._unknown(key) for key in unknown))
+
+    @classmethod
+    def _unknown(cls, key: str) -> str:
+        if key in cls.unsupported:
+            return f"`{key}` is not supported: {cls.unsupported[key]}."
+        return f"unknown key '{key}'. {suggest(key, cls.model_fields)}"
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], place: str) -> Self:
@@ -74,9 +88,9 @@ def require_file_names(models: Collection[str], cohorts: Collection[str]) -> Non
 class Protocol(Options):
     folds: int | str = 10
     test_size: float | None = Field(None, gt=0, lt=1)
-    train_size: int | None = Field(None, ge=5)
-    repeats: int = Field(100, ge=1, le=MOST_REPEATS)
-    permutations: int = Field(1000, ge=0, le=MOST_PERMUTATIONS)
+    train_size: Count | None = Field(None, ge=5)
+    repeats: Count = Field(100, ge=1, le=MOST_REPEATS)
+    permutations: Count = Field(1000, ge=0, le=MOST_PERMUTATIONS)
     null: Literal["single", "matched"] = "single"
     confounds: Columns = []
     subgroups: Columns = []

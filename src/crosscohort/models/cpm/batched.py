@@ -15,7 +15,7 @@ from crosscohort.models.cpm.strengths import add_strengths
 from crosscohort.models.cpm.tiles import empty_tile, find_fills, pack
 from crosscohort.stats.splits import ABSENT, each_split, inner_folds, shared_partitions
 
-MOST_RUNS, MOST_CELLS = 128, 2**21  # in one pass over the edges
+MOST_RUNS, MOST_CELLS = 256, 2**21  # in one pass over the edges
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-WIDE = 32  # edges side by side: three running sums of this width fit AVX2's registers
+WIDE = 32  # edges side by side: two running sums of this width fit AVX2's registers
 NARROW = 16  # people side by side
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")

@@ -21,26 +21,24 @@ from crosscohort.models.cpm.plain import CONSTANT, EXPLAINED
 from crosscohort.models.cpm.plan import Exact, Partitions, Screen
 from crosscohort.models.cpm.tiles import DOUBTFUL, NEGATIVE, POSITIVE, Tile, gap_sums, leave_each_out
 
-AT_ONCE = 3  # sums taken in one pass over a block
+AT_ONCE = 2  # products taken in one pass over a block
 
 
 @inlined
 def _products(
     tile: Tile, block: int, parts: Partitions, part: int, weights: np.ndarray, first: int, sums: np.ndarray
 ) -> None:
-    """Into `sums[1:4]`: each group's edges times three rows of `weights` from `first` (or the last row)."""
-    second, third = min(first + 1, len(weights) - 1), min(first + 2, len(weights) - 1)
+    """Into `sums[1:3]`: each group's edges times two rows of `weights` from `first` (or the last row)."""
+    second = min(first + 1, len(weights) - 1)
     for group in range(sums.shape[1]):
-        a, b, c = zeros(), zeros(), zeros()
+        a, b = zeros(), zeros()
         for place in range(np.uint64(parts.bounds[part, group]), np.uint64(parts.bounds[part, group + 1])):
             person = np.uint64(parts.order[part, place])
             x = load(tile.unit, (block, person))
             a += x * weights[first, person]
             b += x * weights[second, person]
-            c += x * weights[third, person]
         store(sums, (1, group), a)
         store(sums, (2, group), b)
-        store(sums, (3, group), c)
 
 
 @inlined
@@ -48,11 +46,14 @@ def _moments(tile: Tile, block: int, parts: Partitions, part: int, screen: Scree
     """Into `sums[1:4]`: each group's edges times the run's outcome, the first term, and themselves."""
     for group in range(sums.shape[1]):
         a, b, c = zeros(), zeros(), zeros()
-        for place in range(np.uint64(parts.bounds[part, group]), np.uint64(parts.bounds[part, group + 1])):
+        places = range(np.uint64(parts.bounds[part, group]), np.uint64(parts.bounds[part, group + 1]))
+        for place in places:
             person = np.uint64(parts.order[part, place])
             x = load(tile.unit, (block, person))
             a += x * screen.outcomes[run, person]
             b += x * screen.design[0, person]
+        for place in places:  # a loop of its own, since a third running sum would not stay in AVX2's registers
+            x = load(tile.unit, (block, np.uint64(parts.order[part, place])))
             c += x * x
         store(sums, (1, group), a)
         store(sums, (2, group), b)
@@ -120,7 +121,7 @@ def _decide(
 def screen_space(parts: Partitions, screen: Screen) -> tuple[np.ndarray, ...]:
     """The working arrays of `screen_edges`."""
     _, n_folds, n_people = parts.trains.shape
-    sums, terms = aligned_zeros(2, 1 + AT_ONCE, n_folds + 1, WIDE)
+    sums, terms = aligned_zeros(2, 2 + AT_ONCE, n_folds + 1, WIDE)  # gaps, products and squares
     projections, spreads = aligned_zeros(n_folds, len(screen.design), WIDE), aligned_zeros(n_folds, WIDE)
     return np.ones((1, n_people), dtype=np.float32), sums, terms, projections, spreads
 

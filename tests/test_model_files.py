@@ -1,0 +1,66 @@
+"""Model files predict as the model did, hold nobody's row, and refuse input that they could misread."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from crosscohort import CPM, Cohort, InputError, KernelRidge, load_model, run, validate
+
+STORED = Path(__file__).parent / "stored"
+
+
+def saved(model, folder):
+    (folder / "model.safetensors").write_bytes(model.to_bytes())
+    return folder / "model.safetensors"
+
+
+@pytest.mark.parametrize(
+    "estimator", [CPM(np.array([0.01, 0.1])), CPM(masks={"negative": np.arange(66) < 5}), KernelRidge()]
+)
+def test_a_saved_model_predicts_as_it_did_and_holds_nobodys_row(lab, estimator):
+    lab.edges[0, :20] = np.nan
+    y = lab.table["score"].to_numpy()
+    results = validate({"m": estimator}, Cohort(lab.edges, y, ids=lab.ids), repeats=1, permutations=0)
+    path = saved(results.models["m", "all"], lab.folder)
+    assert load_model(path).predict(lab.edges) == pytest.approx(estimator.fit(lab.edges, y).predict(lab.edges))
+    assert {array.shape for array in load_file(path).values()} == {(), (66,)}
+    assert not any(f'"{identifier}' in path.read_text("latin-1") for identifier in lab.ids)
+
+
+def test_a_model_takes_connectomes_in_any_stated_form_and_guesses_none(lab):
+    model = load_model(saved(run(lab.write_matrices()).models["cpm", "all"], lab.folder))
+    expected = CPM().fit(lab.edges, lab.table["score"]).predict(lab.edges)
+    matrices = np.array([lab.matrix(row) for row in range(60)])
+    lower = matrices[:, *np.tril_indices(12, -1)]
+    assert model.predict(matrices, values="r") == pytest.approx(expected)
+    assert model.predict(lower, values="r", edge_order="lower") == pytest.approx(expected)
+    assert model.predict(lab.edges, values="z", edge_order="upper") == pytest.approx(expected)
+    for X, options, message in (
+        (matrices, {}, "Say what X holds"),
+        (matrices, {"values": "z"}, "mean r, not z"),
+        (lower, {"values": "r"}, "Say which triangle"),
+        (lower[:, :55], {"values": "r"}, "takes 66 edges"),
+    ):
+        with pytest.raises(InputError, match=message):
+            model.predict(X, **options)
+
+
+@pytest.mark.parametrize("kind", ["cpm", "kernel_ridge"])
+def test_files_of_format_1_still_open(kind):
+    case = json.loads((STORED / "format-1.json").read_text())
+    assert load_model(STORED / f"format-1-{kind}.safetensors").predict([case["edges"]]) == pytest.approx([case[kind]])
+
+
+def test_foreign_damaged_and_newer_files_are_refused(tmp_path):
+    path = tmp_path / "model.safetensors"
+    whole = (STORED / "format-1-cpm.safetensors").read_bytes()
+    for content, message in ((whole[:-9], "not a whole"), (whole.replace(b'format\\": 1', b'format\\": 9'), "Upgrade")):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            load_model(path)
+    save_file({"weights": np.ones(3)}, path)
+    with pytest.raises(InputError, match="not a whole crosscohort model file"):
+        load_model(path)
