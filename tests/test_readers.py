@@ -60,6 +60,12 @@ def test_a_doubtful_cell_is_named(lab, cell, message):
     assert [(out.id, out.reason) for out in lab.cohort().exclusions] == [("0004", "score is missing")]
 
 
+def test_utf_8_is_never_taken_for_another_encoding(lab):
+    lab.table = lab.table.assign(site="x", score=[f"−{score}" for score in lab.table["score"]])
+    lab.write()
+    assert (lab.cohort().y < 0).all()
+
+
 def test_a_row_with_a_cell_too_many_is_named(lab):
     lab.write()
     path = lab.folder / "people.csv"
@@ -162,6 +168,7 @@ LABELS = [f"left {letter}" for letter in "abcdefghijkl"]
         lambda table: table.set_axis(LABELS, axis=1).to_csv(index=False),
         lambda table: table.set_axis(LABELS).to_csv(header=False),
         lambda table: table.to_csv(header=False, index=False, sep="\t", na_rep="NaN").replace("\n", "\t\n"),
+        lambda table: "Exported,2024\n,,\n" + table.set_axis(LABELS).set_axis(LABELS, axis=1).to_csv(),
         lambda table: "Resting state, run 1\n\n" + table.to_csv(header=False, index=False),
         lambda table: table.to_string(header=False, index=False, float_format="%.9f"),
     ],

@@ -1,5 +1,6 @@
 """Arguments in, exit code out. The commands import what they need, so that `--help` is quick."""
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -79,6 +80,8 @@ def demo(name: str = "sites", /, *, output: Output = None, jobs: Jobs = -1) -> N
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal that lacks a character must not stop the output
     errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a half-written folder is undone
     try:

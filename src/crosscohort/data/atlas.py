@@ -1,5 +1,6 @@
 """A node table: what each row of a connectome stands for."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -10,9 +11,9 @@ from crosscohort.errors import InputError
 LABELS, COORDINATES = ("name", "network", "hemisphere"), ("x", "y", "z")
 
 
-def read_atlas(path: Path) -> pd.DataFrame:
+def read_atlas(path: Path, missing: Sequence[object] = ()) -> pd.DataFrame:
     """A row per node, in order of `index`: `name`, and what there is of network, hemisphere and x, y, z."""
-    table = Table.read(path, expected=("index", *LABELS, *COORDINATES))
+    table = Table.read(path, expected=("index", *LABELS, *COORDINATES), missing=missing)
     nodes = pd.DataFrame({"name": table.text("name")})
     for name in filter(table.__contains__, LABELS[1:]):
         nodes[name] = table.labels(name)

@@ -17,21 +17,23 @@ class Matrix(NamedTuple):
 def read_matrix(path: Path) -> Matrix:
     rows = read_rows(path)[0]
     width = max(map(len, rows.values()))
-    labels = None
     # Above the numbers may stand a title, and then the nodes' labels.
-    while len(rows) > 1 and _is_heading(cells := rows[top := min(rows)], width):
-        labels = cells if sum(map(bool, cells)) > max(width / 2, 1) else labels
-        del rows[top]
+    header = max((line for line in list(rows)[:-1][:10] if _n_words(rows[line]) > max(width / 2, 1)), default=0)
+    labels = rows.get(header, [])
+    rows = {line: cells for line, cells in rows.items() if line > header}
+    while not header and len(rows) > 1 and _is_title(rows[min(rows)], width):
+        del rows[min(rows)]
     firsts = [cells[0] for cells in rows.values() if any(cells)]
     if firsts and not any(map(_is_number, firsts)):
-        labels, rows = firsts, {line: cells[1:] for line, cells in rows.items() if any(cells)}
+        rows = {line: cells for line, cells in rows.items() if any(cells)}
+        labels, rows = firsts, {line: cells[1:] or cells for line, cells in rows.items()}
     values = _trim(_to_grid(path, rows))
     if len(values) < 3 or values.shape[0] != values.shape[1]:
         raise InputError(
             f"{path} has {values.shape[0]} rows and {values.shape[1]} columns of numbers, but a connectome is "
             "square. If these are time series, correlate them first."
         )
-    named = tuple(filter(None, labels or ()))[-len(values) :]
+    named = tuple(" ".join(label.split()) for label in labels if label)[-len(values) :]
     return Matrix(values, named if len(set(named)) == len(values) else None)
 
 
@@ -47,10 +49,13 @@ def _is_number(cell: str) -> bool:
     return True
 
 
-def _is_heading(cells: list[str], width: int) -> bool:
+def _n_words(cells: list[str]) -> int:
+    return sum(not _is_number(cell) for cell in cells)
+
+
+def _is_title(cells: list[str], width: int) -> bool:
     filled = list(filter(None, cells))
-    words = sum(not _is_number(cell) for cell in filled)
-    return 2 * words > len(filled) or (words > 0 and 2 * len(filled) < width and not _is_number(filled[-1]))
+    return _n_words(filled) > 0 and (2 * len(filled) < width or 2 * _n_words(filled) > len(filled))
 
 
 def _to_grid(path: Path, rows: dict[int, list[str]]) -> np.ndarray:

@@ -92,7 +92,7 @@ class Table:
     def labels(self, name: str, na_is_a_name: bool = False) -> pd.Series:
         """Categories, each in its commonest spelling; NaN where missing."""
         found = self._present(name, MISSING, keep="NA" if na_is_a_name else None)
-        keys = found.map(plain_name).astype(str).str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+        keys = found.map(plain_name).astype(str).str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True).str.rstrip(".")
         return found.groupby(keys).transform(lambda same: same.mode()[0]).reindex(self.cells.index)
 
     def numbers(self, name: str) -> pd.Series:

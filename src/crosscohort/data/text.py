@@ -1,6 +1,7 @@
 """Text files as rows of cells, and cells as numbers."""
 
 import csv
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pandas as pd
 from crosscohort.errors import InputError, nearest
 
 MISSING = ("", ".", "na", "n/a", "nan", "#n/a", "null", "<na>")
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits
 SEPARATORS = "\t;|,"  # where two fit as well, the earlier; where none does, spaces
 
 
@@ -24,15 +26,16 @@ def require_file(path: Path) -> Path:
 
 
 def read_text(path: Path) -> str:
-    text = charset_normalizer.from_path(require_file(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    readings = charset_normalizer.from_path(require_file(path), threshold=100, cp_isolation=ENCODINGS)
+    text = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
     if text is None or "\0" in str(text):
         raise InputError(f"{path} is not a text file. Save it as CSV or TSV, in UTF-8.")
-    return str(text).lstrip("\ufeff")
+    return str(text).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_rows(path: Path) -> tuple[dict[int, list[str]], str]:
     """The cells of each line that is not blank, by line number, and the separator."""
-    lines = read_text(path).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = read_text(path).split("\n")
     sample = [line for line in lines if line.strip()][:50]
     separator = max(SEPARATORS, key=lambda candidate: _fit(sample, candidate))
     if not _fit(sample, separator):
@@ -66,4 +69,4 @@ def to_numbers(cells: pd.Series) -> pd.Series:
 
 def plain_name(name: object) -> str:
     """A column name or category, without regard to letter case and stray spaces."""
-    return " ".join(str(name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()

@@ -45,7 +45,7 @@ def to_files(figure: Figure, simulated: bool) -> dict[str, bytes]:
 
 
 def _short(label: object, width: int = 44) -> str:
-    text = " ".join(str(label).split())
+    text = "".join(filter(str.isprintable, " ".join(str(label).split())))
     return text if len(text) <= width else text[: width - 1] + "…"
 
 

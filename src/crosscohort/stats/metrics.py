@@ -6,6 +6,7 @@ A score that the people at hand cannot define is NaN.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,14 +27,23 @@ LOG = Scale(lambda error: np.log(np.maximum(error, 1e-300)), np.exp)
 IDENTITY = Scale(np.asarray, np.asarray)
 
 
+class Widening(NamedTuple):
+    """Factors on an interval's half-width, by the kind of test. `benchmarks/calibration.py` checks them."""
+
+    folds: float
+    splits: float
+    pooled_sites: float
+
+
+OF_CORRELATION, OF_R2, OF_ERROR = Widening(2.1, 2.1, 1), Widening(1.85, 2.6, 1.45), Widening(1.5, 1.55, 1.3)
+
+
 @dataclass(frozen=True)
 class Metric:
-    """`widening` multiplies the bootstrap SD of a cross-validated score; see docs/validation.md."""
-
     name: str
     score: Callable[[HeldOut, np.ndarray], np.ndarray]
     scale: Scale
-    widening: float
+    widening: Widening
     higher_is_better: bool = True
     power: int | None = None  # for an error: this power of it is a mean over people
 
@@ -106,14 +116,14 @@ def mean_error(held: HeldOut, weights: np.ndarray) -> np.ndarray:
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("pearson", pearson, FISHER_Z, 1.75),
-        Metric("spearman", spearman, FISHER_Z, 1.75),
-        Metric("pearson_pooled", pearson_pooled, FISHER_Z, 1.75),
-        Metric("spearman_pooled", spearman_pooled, FISHER_Z, 1.75),
-        Metric("pearson_within_site", pearson_within_site, FISHER_Z, 1.75),
-        Metric("r2", r2, UNEXPLAINED, 1.75),
-        Metric("rmse", rmse, LOG, 1.41, higher_is_better=False, power=2),
-        Metric("mae", mae, LOG, 1.41, higher_is_better=False, power=1),
-        Metric("mean_error", mean_error, IDENTITY, 1.41),
+        Metric("pearson", pearson, FISHER_Z, OF_CORRELATION),
+        Metric("spearman", spearman, FISHER_Z, OF_CORRELATION),
+        Metric("pearson_pooled", pearson_pooled, FISHER_Z, OF_CORRELATION),
+        Metric("spearman_pooled", spearman_pooled, FISHER_Z, OF_CORRELATION),
+        Metric("pearson_within_site", pearson_within_site, FISHER_Z, OF_CORRELATION),
+        Metric("r2", r2, UNEXPLAINED, OF_R2),
+        Metric("rmse", rmse, LOG, OF_ERROR, higher_is_better=False, power=2),
+        Metric("mae", mae, LOG, OF_ERROR, higher_is_better=False, power=1),
+        Metric("mean_error", mean_error, IDENTITY, OF_ERROR),
     )
 }

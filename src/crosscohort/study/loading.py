@@ -82,7 +82,7 @@ def _read_cohort(study: Study, name: str, spec: CohortSpec, files: list[Path]) -
     node_names = None
     if data.atlas:
         with problems.gather():
-            node_names = tuple(read_atlas(folder / data.atlas)["name"])
+            node_names = tuple(read_atlas(folder / data.atlas, data.missing)["name"])
             files.append(folder / data.atlas)
     with problems.gather():
         storage = Storage(data.values, data.edge_order, node_names)

@@ -15,6 +15,7 @@ from crosscohort.stats.splits import resample_weights
 from crosscohort.validation.trials import RESAMPLES, Kind, generator
 
 N_RESAMPLES = 400
+PAIRED_WIDENING = {"folds": 2.4, "sites": 1.75, "external": 1}
 RESAMPLED_REPEATS = 100  # more do not steady the interval
 
 
@@ -61,22 +62,25 @@ class Scores:
         return float(over_repeats(run_scores(self.held, [name]), self.kind)[0])
 
     def resampled(self, name: str) -> np.ndarray:
-        return over_repeats(METRICS[name].score(self._first_repeats, self._weights), self.kind)
+        """(n_resamples,), on the metric's own scale."""
+        metric = METRICS[name]
+        return metric.scale.forward(over_repeats(metric.score(self._first_repeats, self._weights), self.kind))
+
+    def spread(self, resampled: np.ndarray) -> float:
+        """Their SD, which resampling understates for few people; NaN where it shows none."""
+        known, n_families = resampled[~np.isnan(resampled)], self.held.n_families
+        if len(known) < len(resampled) / 2 or np.ptp(known) == 0 or n_families <= 3:
+            return np.nan
+        return float(known.std(ddof=1) * np.sqrt(n_families / (n_families - 3)))
 
     def standard_error(self, name: str) -> float:
         """On the metric's own scale. Cross-validated scores vary more than resampling shows."""
-        return self.widening(name) * _spread(METRICS[name].scale.forward(self.resampled(name)))
-
-    def widening(self, name: str) -> float:
-        return 1 if self.kind == "external" else METRICS[name].widening
+        widening = METRICS[name].widening
+        factor = {"external": 1, "splits": widening.splits}.get(self.kind, widening.folds)
+        return factor * self.spread(self.resampled(name))
 
     def estimate(self, name: str) -> Estimate:
         return _around(name, self.value(name), self.quantile * self.standard_error(name), self.held.n_people)
-
-
-def _spread(values: np.ndarray) -> float:
-    known = values[~np.isnan(values)]
-    return float(known.std(ddof=1)) if len(known) > len(values) / 2 and np.ptp(known) > 0 else np.nan
 
 
 def _around(name: str, value: float, half_width: float, n_people: int) -> Estimate:
@@ -116,6 +120,7 @@ class SiteScores:
             return Estimate(np.nan, np.nan, np.nan, np.nan, n_people), np.full(len(rows) - 1, np.nan)
         pooled = reml(scale.forward(rows[:, usable]), errors[usable] ** 2)
         means, half_width = scale.back(pooled.mean), leave_site_out_half_width(pooled, usable.sum())[0]
+        half_width *= METRICS[name].widening.pooled_sites
         if power := METRICS[name].power:  # a mean of logarithms would be less than the error that people meet
             sizes = [own.held.n_people for own in scores]
             means, n_people = np.average(rows**power, axis=1, weights=sizes) ** (1 / power), sum(sizes)
@@ -126,15 +131,19 @@ class SiteScores:
 
 
 def difference(ours: Scores, theirs: Scores, name: str, test_to_train: float) -> Estimate:
-    """One model's score less another's on the same people and splits, with a two-sided p."""
+    """One model's correlation less another's on the same people and splits, with a two-sided p."""
+    values = np.array([ours.value(name), theirs.value(name)])
+    lead = float(values[0] - values[1])
     if ours.kind == "splits":
         by_split = (run_scores(ours.held, [name]) - run_scores(theirs.held, [name]))[:, 0]
         by_split = by_split[~np.isnan(by_split)]
         error, p = corrected_t_test(by_split, test_to_train)
         degrees_of_freedom = len(by_split) - 1
     else:
-        error = ours.widening(name) * _spread(ours.resampled(name) - theirs.resampled(name))
+        z_error = PAIRED_WIDENING[ours.kind] * ours.spread(ours.resampled(name) - theirs.resampled(name))
+        z_lead = -np.diff(FISHER_Z.forward(values)).item()
+        error = z_error * (lead / z_lead if z_lead else 1 - values[0] ** 2)  # from Fisher z back to r
         degrees_of_freedom = ours.held.n_families - 1
-        p = two_sided_p(ours.value(name) - theirs.value(name), error, degrees_of_freedom)
-    lead, half_width = ours.value(name) - theirs.value(name), stats.t.ppf(0.975, degrees_of_freedom) * error
+        p = two_sided_p(lead, error, degrees_of_freedom)
+    half_width = stats.t.ppf(0.975, degrees_of_freedom) * error
     return Estimate(lead, lead - half_width, lead + half_width, p, ours.held.n_people)

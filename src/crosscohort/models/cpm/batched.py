@@ -30,7 +30,7 @@ class CPMSolver:
         best = np.zeros(slopes[:, 0].shape, dtype=int)
         if len(self.recipe.thresholds) > 1:
             best = self._tune(outcomes, folds)
-        runs, fold_numbers = np.indices(best.shape, sparse=True)
+        runs, fold_numbers = np.arange(len(folds))[:, None], np.arange(folds.max() + 1)
         sizes = sizes[runs, best, fold_numbers]
         artefacts = {
             UNINFORMED: slopes[runs, best, fold_numbers] == 0,
