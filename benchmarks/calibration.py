@@ -27,6 +27,7 @@ class Scenario:
     population: dict = field(default_factory=dict)
     options: dict = field(default_factory=dict)
     n_external: int = 0
+    only: str = ""  # the one scheme to measure
 
 
 SCENARIOS = {
@@ -37,7 +38,8 @@ SCENARIOS = {
     "families, 120 people": Scenario(120, 0.24, {"has_families": True}),
     "adjust_for, 100 people": Scenario(100, 0.27, {"confounding": 1}, {"adjust_for": ["confound"], "folds": 5}),
     "6 sites, 180 people": Scenario(180, 0.2, {"n_sites": 6}),
-    "external, 100 and 60 people": Scenario(100, 0.25, options={"repeats": 1}, n_external=60),
+    "70/30 splits, 10 sites, 100 people": Scenario(100, 0.27, {"n_sites": 10}, {"test_size": 0.3}, only="cv"),
+    "external, 100 and 60 people": Scenario(100, 0.25, options={"repeats": 1}, n_external=60, only="external"),
 }
 
 
@@ -88,7 +90,8 @@ def one_study(name: str, has_signal: bool, seed: list[int]) -> list[tuple]:
         cohorts[1].role = "test"
     options = {"repeats": REPEATS, "seed": int(rng.integers(2**31)), "jobs": 1} | scenario.options
     tested = validate(CPM(), *cohorts, permutations=PERMUTATIONS, **options)
-    models = {"cpm": CPM(), "ridge": KernelRidge(alpha=1), "left": HalfCPM(0), "right": HalfCPM(1)}
+    # A strong penalty, as tuning picks for a weak signal, is the hard case for scores pooled over folds.
+    models = {"cpm": CPM(), "ridge": KernelRidge(alpha=10), "left": HalfCPM(0), "right": HalfCPM(1)}
     scored = validate(models, *cohorts, permutations=0, **options)
 
     found = []
@@ -100,17 +103,17 @@ def one_study(name: str, has_signal: bool, seed: list[int]) -> list[tuple]:
         matched = validate(CPM(), *cohorts, permutations=PERMUTATIONS, null="matched", **options)
         found += [(row.scheme, "matched null", row.p <= 0.05) for row in matched.summary.itertuples()]
     for row in scored.tables["comparisons"].itertuples():
-        if (row.model, row.other) in (("cpm", "ridge"), ("left", "right")):
+        if (row.model, row.other) in (("cpm", "ridge"), ("left", "right")) and not np.isnan(row.p):
             found.append((row.scheme, f"{row.model} against {row.other}", row.p <= 0.05))
     for scheme, rows in scored.metrics.query("test in ['all', 'other', 'pooled']").groupby("scheme"):
-        if scenario.n_external and scheme != "external":
+        if scenario.only not in ("", scheme):
             continue
         new = population.draw(N_NEW, population.new_sites(100) if scheme == "leave-site-out" else None)
         for model in ("cpm", "ridge"):
             truth = true_scores(scored.models[model, "all"], cohorts[0], new, scheme, "adjust_for" in options)
             for row in rows[rows["model"] == model].itertuples():
                 found.append((scheme, f"covers {model} {row.metric}", row.low <= truth[row.metric] <= row.high))
-    wanted = [row for row in found if row[0] == "external" or not scenario.n_external]
+    wanted = [row for row in found if scenario.only in ("", row[0])]
     return [(name + ", left out" * (scheme == "leave-site-out"), has_signal, *rest) for scheme, *rest in wanted]
 
 
@@ -126,12 +129,12 @@ def report(rows: list[tuple]) -> bool:
     shares = found.pivot_table("happened", ["signal", "scenario"], "measure", sort=False).astype(float)
     noise, signal = shares.loc[False], shares.loc[True]
     false = noise.filter(regex="permutation|pooled interval|against")
-    power = signal.filter(["permutation test", "matched null"]).dropna()
+    power = signal.reindex(columns=["permutation test", "matched null"]).dropna()
     power["ratio"] = power["permutation test"] / power["matched null"]
     coverage = shares.filter(like="covers").T.groupby(lambda name: name.split()[-1], sort=False).min().T
     tables = {
         "False positives, %": false,
-        "Halves told apart when both have signal, %": signal[["left against right"]],
+        "Halves told apart when both have signal, %": signal.filter(["left against right"]).dropna(),
         "Power, %": power,
         "Coverage without signal, % (the lower of CPM's and kernel ridge's)": coverage.loc[False],
         "Coverage with signal, %": coverage.loc[True],

@@ -126,3 +126,12 @@ def test_wrong_arguments_exit_with_2():
 def test_importing_the_package_and_its_commands_loads_nothing_heavy():
     code = "import sys, crosscohort.cli; print(*{'numpy', 'pandas', 'sklearn', 'numba'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_two_studies_of_one_name_do_not_replace_each_others_results(lab, monkeypatch, capsys):
+    monkeypatch.chdir(lab.folder)
+    study, other = lab.write(), lab.folder / "other" / "study.toml"
+    other.parent.mkdir()
+    other.write_text(study.read_text().replace('"people', '"../people').replace('"edges', '"../edges'))
+    assert [main(["run", str(path)]) for path in (study, "study.toml", other)] == [0, 0, 2]
+    assert "holds the results of another study, study.toml" in capsys.readouterr().err

@@ -215,3 +215,24 @@ def test_a_stack_that_would_run_code_or_is_cut_short_is_refused(lab):
     np.savez(path, ids=np.array(lab.ids, dtype=object), edges=lab.edges)
     with pytest.raises(InputError, match="holds Python objects"):
         lab.cohort()
+
+
+def test_numbers_as_labels_are_not_read_as_edges(lab):
+    lab.write_matrices(data='values = "r"')
+    numbers = np.arange(1001, 1013)
+    for row, identifier in enumerate(lab.ids):
+        table = pd.DataFrame(lab.matrix(row), numbers, numbers)
+        (table.drop(index=1001, columns=1001) if row == 0 else table).to_csv(lab.folder / f"{identifier}.txt")
+    expected = np.where((np.arange(60) == 0)[:, None] & (np.arange(66) < 11), np.nan, lab.edges)
+    assert pytest.approx(expected, abs=1e-5, nan_ok=True) == lab.cohort().X
+
+    lab.write_matrices(data='values = "r"')
+    pd.DataFrame(lab.matrix(0)).drop(index=4, columns=4).to_csv(lab.folder / "0001.txt")
+    with pytest.raises(InputError, match=r"0001\.txt: 11 nodes, but the other connectomes have 12"):
+        lab.cohort()
+
+
+def test_a_matrix_of_counts_keeps_its_first_row(lab):
+    counts = np.array([[0, 7, 3, 9], [7, 0, 2, 2], [3, 2, 0, 5], [9, 2, 5, 0]])
+    np.savetxt(lab.folder / "m.txt", counts, fmt="%d")
+    assert np.array_equal(read_matrix(lab.folder / "m.txt").values, counts)

@@ -75,3 +75,30 @@ def test_the_methods_tell_what_ran(lab):
 def test_rounding_does_not_mislead():
     assert [p_value(p) for p in (0.04996, 0.05, 0.0001, 1 / 1001)] == ["0.0499", "0.050", "< 0.001", "0.001"]
     assert [number(-0.001), number(0.00123, "mae"), number(12345.6, "rmse")] == ["0.00", "0.00123", "12,346"]
+
+
+def test_another_outcome_in_the_test_cohort_is_named():
+    first, second = two_cohorts(1)
+    second.outcome = "anxiety"
+    (verdict,) = verdicts(validate(CPM(), first, second, repeats=2, permutations=99))
+    assert verdict.headline == "cpm predicts anxiety in another cohort."
+    assert "trained on mood" in verdict.evidence[0]
+
+
+def test_a_test_that_gave_no_score_does_not_lead():
+    cohort, _ = two_cohorts(1)
+    sites = np.arange(80) < 15
+    results = validate(CPM(), Cohort(cohort.X, np.where(sites, 0, cohort.y), sites=sites), repeats=2, permutations=39)
+    (verdict,) = verdicts(results)
+    assert verdict.headline == "cpm predicts the outcome in held-out people."
+    assert any("Leave-site-out gave no score" in doubt for doubt in verdict.doubts)
+    assert "gave no score" in results._repr_html_()
+
+
+def test_a_confound_known_at_one_site_is_checked_in_the_easier_test():
+    cohort, _ = two_cohorts(1)
+    sites = np.arange(80) % 2
+    table = pd.DataFrame({"motion": np.where(sites, cohort.y + 0.05 * cohort.X[:, 50], np.nan)})
+    cohort = Cohort(cohort.X, cohort.y, sites=sites, covariates=table)
+    (verdict,) = verdicts(validate(CPM(), cohort, folds=4, repeats=2, permutations=39, confounds="motion"))
+    assert any("motion alone does as well (cross-validation)" in doubt for doubt in verdict.doubts)

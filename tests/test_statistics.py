@@ -37,7 +37,10 @@ def test_metrics_match_scipy_and_scikit_learn(rng):
     y, guess = people["y"], people["guess"]
     centred = y - y.groupby(people["fold"]).transform("mean")
     scaled = guess.groupby(people["fold"]).transform(stats.zscore)
-    within = people - people.groupby("site").transform("mean")
+    within = people[["y", "guess"]] - people.groupby("site")[["y", "guess"]].transform("mean")
+    within = within.groupby(people["fold"]).transform(lambda own: own - own.mean())
+    within["guess"] = within["guess"].groupby(people["fold"]).transform(stats.zscore)
+    within -= within.groupby(people["site"]).transform("mean")
     expected = {
         "pearson": stats.pearsonr(centred, scaled).statistic,
         "spearman": stats.spearmanr(centred.round(10), scaled).statistic,

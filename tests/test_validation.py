@@ -176,6 +176,7 @@ def test_leave_site_out_scores_each_site_and_lists_whom_it_cannot():
     assert results.exclusions["id"].tolist() == ["0", "54", "77", "78", "79"]
     scored = ~np.isin(np.arange(80), [0, 54, 77, 78, 79])
     pooled = score(results, "rmse", test="pooled")
+    assert len(results.predictions.query("scheme == 'leave-site-out'")) == 75
     assert (pooled.value, pooled.n) == pytest.approx((np.sqrt(np.mean((expected - y)[scored] ** 2)), 75))
 
 
@@ -263,6 +264,7 @@ def test_pandas_inputs_are_joined_by_index():
     X, y, _ = simulate()
     X, y = pd.DataFrame(X, [f"p{number}" for number in range(80)]), pd.Series(y, [f"p{number}" for number in range(80)])
     assert np.array_equal(Cohort(X, y.sample(frac=1, random_state=0)).y, y)
+    assert np.array_equal(Cohort(X, y, covariates={"copy": y[::-1]}).covariates["copy"], y)
     with pytest.raises(InputError, match="The index of y differs from that of X"):
         Cohort(X, y.reset_index(drop=True))
 
@@ -283,3 +285,61 @@ def test_mistakes_are_named(model, options, message):
     X, y, covariates = simulate()
     with pytest.raises(InputError, match=message):
         validate(model, Cohort(X, y, covariates=covariates), **options)
+
+
+def test_sites_without_an_effect_do_not_lower_the_deciding_score():
+    results = validate(KernelRidge(alpha=20), Cohort(*simulate(signal=0.2)[:2], sites=np.arange(80) % 2), **QUICK)
+    within, plain, pooled = (
+        score(results, name, scheme="cv").value for name in ("pearson_within_site", "pearson", "pearson_pooled")
+    )
+    assert within == pytest.approx(plain, abs=0.04)
+    assert pooled < plain - 0.15
+
+
+def test_a_biased_score_has_an_interval_that_allows_for_it_and_no_comparison():
+    models = {"ridge": KernelRidge(alpha=20), "cpm": CPM()}
+    results = validate(models, Cohort(*simulate(50, signal=0)[:2]), folds="loo", **QUICK)
+    row = score(results, "pearson_pooled", model="ridge")
+    assert row.value < -0.5  # on noise
+    assert row.high > 0
+    assert results.tables["comparisons"][["low", "high", "p", "q"]].isna().all(axis=None)
+    assert "r is biased downward" in verdicts(results)[0].doubts[0]
+
+
+def test_a_perfect_rho_at_a_tiny_site_does_not_swamp_the_others():
+    X, y, _ = simulate(105, signal=0.15)
+    X[100:] = np.outer(y[100:], np.resize([1, -1, 0, 0, 0, 0], 120)) + 1e-3 * X[100:]
+    results = validate(Ridge(), Cohort(X[:, :40], y, sites=np.arange(105) // 50), **QUICK)
+    assert score(results, "spearman", test="2").value == pytest.approx(1)
+    assert score(results, "spearman", test="pooled").value < 0.8
+
+
+def test_a_category_must_mean_the_same_in_both_cohorts():
+    def external(levels):
+        cohorts = []
+        for seed, own in enumerate((["F", "M"], levels)):
+            X, y, _ = simulate(40, seed=seed)
+            table = pd.DataFrame({"sex": np.resize(own, 40)})
+            cohorts.append(Cohort(X, y + 5 * (np.arange(40) % 2), covariates=table, name=f"c{seed}"))
+        return validate(CPM(), *cohorts, adjust_for="sex", folds=4, **QUICK).metrics
+
+    pd.testing.assert_frame_equal(external(["f", " m"]), external(["F", "M"]))
+    with pytest.raises(InputError, match="'sex' is 'female', 'male' in cohort 'c1', but only 'F', 'M' in 'c0'"):
+        external(["female", "male"])
+    with pytest.raises(InputError, match="numbers in one and text in the other"):
+        external([0, 1])
+
+
+def test_relatives_are_kept_from_an_external_test_however_their_labels_are_typed():
+    (X, y, _), (new, new_y, _) = simulate(), simulate(40, seed=1)
+    first = Cohort(X, y, families=np.arange(80), name="a", source="s")
+    families = np.r_[np.arange(10), np.full(30, np.nan)]
+    second = Cohort(new, new_y, ids=range(100, 140), families=families, name="b", source="s", role="test")
+    assert validate(CPM(), first, second, **QUICK).summary["n"].tolist() == [30, 80]
+
+
+def test_columns_in_another_order_are_refused():
+    X, y, _ = simulate()
+    table = pd.DataFrame(X)
+    with pytest.raises(InputError, match="labels in different orders"):
+        validate(CPM(), Cohort(table, y, name="a"), Cohort(table.iloc[:, ::-1].rename(columns={3: "x"}), y, name="b"))

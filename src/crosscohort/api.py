@@ -55,11 +55,12 @@ def run(
     """Run a study file, on all cores unless `jobs` says how many. Files are written only if `output` is given."""
     spec = read_study(Path(study))
     if output is not None:
-        require_room(Path(output), outputs.expected_files(spec))
+        require_room(Path(output), outputs.expected_files(spec, Path(output)))
     evaluation, inputs = load(spec)
     record = outputs.study_record(spec, inputs)
     results = Results(**vars(evaluation.run(jobs, progress)), title=spec.title, record=record)
     if output is not None:
+        results.record["study_file"] = outputs.relative(spec.path, Path(output))
         results.save(output)
     return results
 

@@ -36,8 +36,9 @@ def run(study: Path, /, *, output: Output = None, jobs: Jobs = -1) -> None:
     """
     from crosscohort import api
     from crosscohort.report import terminal
+    from crosscohort.study.outputs import default_folder
 
-    folder = output or Path(f"{study.stem}-results")
+    folder = output or default_folder(study)
     with terminal.progress_bars() as progress:
         results = api.run(study, folder, jobs=jobs, progress=progress)
     terminal.show_results(results)

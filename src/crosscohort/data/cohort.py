@@ -1,6 +1,6 @@
 """A cohort: people, their features and outcome, and a record of who was left out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
@@ -67,6 +67,8 @@ class Cohort:
         self.outcome = self.outcome or str(getattr(self.y, "name", None) or "the outcome")
         node_names = self.layout.node_names if self.layout else None
         self.feature_order = node_names or tuple(map(str, getattr(self.X, "columns", ())))
+        if isinstance(self.covariates, Mapping) and any(hasattr(own, "iloc") for own in self.covariates.values()):
+            self.covariates = pd.DataFrame(self.covariates)
         index = self._join_by_index()
         self.X, self.y = _floats(self.X, "X", ndim=2), _floats(self.y, "y", ndim=1).astype(float)
         n_people = len(self.X)
@@ -138,7 +140,9 @@ def design_matrix(covariates: pd.DataFrame) -> np.ndarray:
 
 def _floats(given: Any, name: str, ndim: int) -> np.ndarray:
     try:
-        values = given.to_numpy(na_value=np.nan) if hasattr(given, "iloc") else np.asarray(given)
+        values = np.asarray(given)
+        if values.dtype == object:
+            values = np.where(pd.isna(values), np.nan, values)
         values = values.astype(np.float32 if values.dtype in (np.float16, np.float32) else float, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}.") from None
@@ -151,5 +155,8 @@ def _floats(given: Any, name: str, ndim: int) -> np.ndarray:
 
 
 def _labels(given: Any) -> np.ndarray | None:
-    """As text, with '' for missing."""
-    return None if given is None else np.array(["" if pd.isna(label) else str(label) for label in given], dtype=str)
+    """As text, with '' for missing. One gap turns a column of whole numbers into floats, so 1.0 is '1'."""
+    if given is None:
+        return None
+    text = [f"{label:.15g}" if isinstance(label, float | np.floating) else str(label) for label in given]
+    return np.where(pd.isna(np.array(list(given), dtype=object)), "", np.array(text, dtype=str))

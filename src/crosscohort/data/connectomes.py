@@ -155,7 +155,8 @@ def _node_names(matrices: list[Matrix], atlas: tuple[str, ...] | None) -> tuple[
     if atlas and set().union(*labelled) <= set(atlas):
         return atlas
     times = Counter(labelled)
-    return max(times, key=lambda labels: (len(labels), times[labels]))
+    fullest = max(times, key=lambda labels: (len(labels), times[labels]))
+    return fullest if len(fullest) >= np.median([len(matrix.values) for matrix in matrices]) else None
 
 
 def _align(matrix: Matrix, names: tuple[str, ...] | None, n_nodes: int) -> np.ndarray:

@@ -17,9 +17,9 @@ Value = bool | float | str
 Rule = Value | list[Value] | Mapping[str, float]
 
 
-def reasons_to_leave_out(people: People, column: str, rule: Rule, keep: bool) -> np.ndarray:
+def reasons_to_leave_out(people: People, column: str, rule: Rule, keep: bool, is_site: bool) -> np.ndarray:
     """For each person, why the filter leaves them out, or ''. A missing value matches no rule."""
-    matches, known = _match(people, column, rule)
+    matches, known = _match(people, column, rule, is_site)
     # An id is no part of a reason, since reasons appear in the report.
     wording = "on the list" if people.is_id(column) else _describe(rule)
     if keep:
@@ -38,7 +38,7 @@ def _as_text(rule: Rule) -> list[str]:
     return [f"{value:.15g}" if isinstance(value, float) else str(value) for value in values]
 
 
-def _match(people: People, column: str, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
+def _match(people: People, column: str, rule: Rule, is_site: bool) -> tuple[np.ndarray, np.ndarray]:
     """Who matches, and whose value is known."""
     if isinstance(rule, Mapping):
         numbers = people.column(column, "numbers").to_numpy()
@@ -49,12 +49,12 @@ def _match(people: People, column: str, rule: Rule) -> tuple[np.ndarray, np.ndar
         if (rows < 0).any():
             raise InputError(f"Nobody has the id '{wanted[rows.argmin()]}'. Check its spelling.")
         return np.isin(np.arange(len(people.ids)), rows), np.ones(len(people.ids), dtype=bool)
-    labels = people.column(column, "labels", na_is_a_name="NA" in wanted).astype("str")
+    labels = people.column(column, "labels", na_is_a_name=is_site or "NA" in wanted).astype("str")
     matches = np.zeros(len(labels), dtype=bool)
     numbers = to_numbers(labels)
     for value, number in zip(wanted, to_numbers(pd.Series(wanted, dtype=str)), strict=True):
         same = ((labels.map(plain_name) == plain_name(value)) & labels.notna()) | (numbers == number)
-        if not same.any() and (np.isnan(number) or numbers.isna().all()):
+        if not same.any() and (is_site or np.isnan(number) or numbers.isna().all()):
             raise InputError(f"Nobody's '{column}' is '{value}'. {suggest(value, sorted(labels.dropna().unique()))}")
         matches |= same.to_numpy()
     return matches, labels.notna().to_numpy()

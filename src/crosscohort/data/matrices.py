@@ -27,7 +27,8 @@ def read_matrix(path: Path) -> Matrix:
     if firsts and not any(map(_is_number, firsts)):
         rows = {line: cells for line, cells in rows.items() if any(cells)}
         labels, rows = firsts, {line: cells[1:] or cells for line, cells in rows.items()}
-    values = _trim(_to_grid(path, rows))
+    grid, numbers = _split_numbering(_to_grid(path, rows))
+    values, labels = _trim(grid), labels or numbers
     if len(values) < 3 or values.shape[0] != values.shape[1]:
         raise InputError(
             f"{path} has {values.shape[0]} rows and {values.shape[1]} columns of numbers, but a connectome is "
@@ -69,7 +70,7 @@ def _to_grid(path: Path, rows: dict[int, list[str]]) -> np.ndarray:
         except ValueError:
             odd = next(cell for cell in cells if not _is_number(cell))
             raise InputError(f"{path}, line {line}: '{odd}' is not a number.") from None
-        if row == 0 and len(cells) == width - 1 and _counts(np.array(numbers)):
+        if row == 0 and len(cells) == width - 1 and _is_numbering(np.array(numbers)):
             numbers = [np.nan, *numbers]  # numbered columns, with no cell above the rows' numbers
         elif len(cells) < width and any(cells) and not is_staircase:
             raise InputError(f"{path}, line {line}: {len(cells)} values, but other lines have {width}.")
@@ -77,16 +78,38 @@ def _to_grid(path: Path, rows: dict[int, list[str]]) -> np.ndarray:
     return grid
 
 
-def _counts(numbers: np.ndarray) -> bool:
-    return len(numbers) > 2 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+def _is_numbering(numbers: np.ndarray) -> bool:
+    return len(numbers) > 2 and bool((numbers == numbers.round()).all()) and len(set(numbers)) == len(numbers)
+
+
+def _split_numbering(grid: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """The grid without row and column numbers, and those as labels, unless they merely count."""
+    if min(grid.shape) < 3:
+        return grid, []
+    top, left, rest = grid[0, 1:], grid[1:, 0], grid[1:, 1:]
+    if np.array_equal(top, left) and _is_numbering(top) and _stand_apart(top, grid[0, 0], rest):
+        grid, numbers = rest, top
+    elif len(grid) > grid.shape[1] and _is_numbering(grid[0]):
+        grid, numbers = grid[1:], grid[0]
+    elif len(grid) < grid.shape[1] and _is_numbering(grid[:, 0]):
+        grid, numbers = grid[:, 1:], grid[:, 0]
+    else:
+        return grid, []
+    return grid, [] if _merely_count(numbers) else [f"{number:.0f}" for number in numbers]
+
+
+def _stand_apart(numbers: np.ndarray, corner: float, rest: np.ndarray) -> bool:
+    """Whether these are no edges: a matrix of counts also has whole numbers in its first row and column."""
+    has_fractions = bool((np.nan_to_num(rest) % 1).any())
+    return has_fractions or _merely_count(numbers) or (np.isnan(corner) and not np.isnan(rest.diagonal()).all())
+
+
+def _merely_count(numbers: np.ndarray) -> bool:
+    return numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
 def _trim(grid: np.ndarray) -> np.ndarray:
-    """Without row and column numbers, nor the empty margins that keep it from being square."""
-    if grid.size and (_counts(grid[0]) or (_counts(grid[0, 1:]) and _counts(grid[1:, 0]))):
-        grid = grid[1:]
-    if grid.size and _counts(grid[:, 0]):
-        grid = grid[:, 1:]
+    """Without the empty margins that keep it from being square."""
     if grid.shape[0] == grid.shape[1]:
         return grid
     empty = np.isnan(grid)

@@ -59,7 +59,11 @@ class FittedModel:
         if trained_on is None:
             if values or edge_order:
                 raise InputError("This model was fitted on arrays as they were given: pass X in that same form.")
-            return self.estimator.predict(np.asarray(X[labels] if labels and hasattr(X, "columns") else X))
+            if labels and hasattr(X, "columns"):
+                if lacking := set(labels) - set(map(str, X.columns)):
+                    raise InputError(f"X lacks the column {some(sorted(lacking))}.")
+                X = X.rename(columns=str)[labels]
+            return self.estimator.predict(np.asarray(X))
         X, allowed = np.asarray(X, dtype=np.float32), ["other"] if trained_on == "other" else ["r", "z"]
         values = values or (None if trained_on == "r" else trained_on)
         if values not in allowed:

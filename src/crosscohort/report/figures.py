@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from crosscohort.report.verdict import outcome_of
-from crosscohort.report.words import METRIC_NAMES, number, of_trial, p_phrase, trial_name, with_interval
+from crosscohort.report.lookup import hardest, of_trial, outcome_of, tested_cohort
+from crosscohort.report.words import METRIC_NAMES, number, p_phrase, trial_name, with_interval
 from crosscohort.validation.enrolment import POOLED
 from crosscohort.validation.findings import Findings
 
@@ -75,7 +75,7 @@ def overview(findings: Findings) -> Figure:
     figure = _rows_figure(len(summary))
     axes = figure.subplots()
     labels = [f"{_short(row.model, 20)}: {_short(trial_name(row, one_cohort))}" for row in summary.itertuples()]
-    _forest(axes, summary, labels, summary["scheme"] == summary["scheme"].iloc[0])
+    _forest(axes, summary, labels, summary.index.isin([row.Index for row in hardest(findings)]))
     axes.set_xlabel("r, with 95% interval")
     return figure
 
@@ -84,14 +84,14 @@ def predictions(findings: Findings, row: Any) -> Figure:
     """Predicted against observed; the same within sites, if there are any; and the null distribution."""
     people = of_trial(findings.predictions, row)
     everyone = findings.tables["participants"]
-    tested = everyone[everyone["cohort"] == (row.test if row.scheme == "external" else row.train)]
+    tested = everyone[everyone["cohort"] == tested_cohort(row)]
     sites = people["id"].map(tested.set_index("id")["site"])
     null = of_trial(findings.tables["null"], row)["value"].dropna()
     n_panels = 1 + (sites.nunique() > 1) + bool(len(null))
     figure = Figure(figsize=(WIDTH if n_panels > 1 else 4.3, 3.1 if n_panels == 3 else 3.6), layout="constrained")
     panels = list(figure.subplots(1, n_panels, squeeze=False)[0])
     values = people[["observed", "predicted"]]
-    outcome = _short(outcome_of(findings, row.test if row.scheme == "external" else row.train), 26)
+    outcome = _short(outcome_of(findings, tested_cohort(row)), 26)
     _scatter(panels[0], values, "Predicted against observed", f"Observed {outcome}", "Predicted")
     if sites.nunique() > 1:
         within = values - values.groupby(sites).transform("mean")

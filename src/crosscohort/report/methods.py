@@ -131,7 +131,7 @@ def _inference(findings: Findings) -> Iterator[str]:
         f"The 95% intervals came from {N_RESAMPLES} resamples of {'families' if related else 'people'}, widened for "
         "cross-validated scores by factors calibrated on simulations."
     )
-    if len(findings.tables["comparisons"]):
+    if findings.tables["comparisons"]["p"].notna().any():
         corrected = "the corrected resampled t-test on random splits (Nadeau and Bengio 2003), and otherwise by "
         yield (
             f"Models were compared by {corrected * protocol.uses_splits}paired resampling, with Benjamini-Hochberg "

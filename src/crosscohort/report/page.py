@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 from crosscohort.errors import count
 from crosscohort.report import figures, words
 from crosscohort.report.flow import flows
+from crosscohort.report.lookup import hardest, of_trial
 from crosscohort.report.methods import methods
-from crosscohort.report.verdict import hardest, predicts, verdicts
-from crosscohort.report.words import of_trial, trial_name
+from crosscohort.report.verdict import verdicts
+from crosscohort.report.words import trial_name
 from crosscohort.validation.findings import Findings
 
 
@@ -60,7 +61,6 @@ def render(findings: Findings, title: str) -> dict[str, bytes]:
         references=references,
         words=words,
         count=count,
-        predicts=predicts,
         trial_name=lambda row: trial_name(row, one_cohort),
     )
     return {"report.html": page.encode()} | gallery.files

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 METRIC_NAMES = {
     "pearson": "r",
@@ -59,14 +58,3 @@ def trial_name(row: Any, one_cohort: bool) -> str:
     if row.scheme == "external":
         return f"External, {row.train} to {row.test}"
     return ("Cross-validation" if row.scheme == "cv" else "Leave-site-out") + f", {row.train}" * (not one_cohort)
-
-
-def of_trial(table: pd.DataFrame, row: Any) -> pd.DataFrame:
-    """The table's rows from the same model and trial as this row of the summary."""
-    keys = ["model", "train", "scheme"] + ["test"] * (row.scheme == "external")
-    return table[np.all([table[key] == getattr(row, key) for key in keys if key in table], axis=0)]
-
-
-def pick(table: pd.DataFrame, **values: object) -> Any:
-    """The first row with these values, or None."""
-    return next(table[np.all([table[key] == value for key, value in values.items()], axis=0)].itertuples(), None)

@@ -58,6 +58,17 @@ class HeldOut:
         observed, predicted, folds = (a[:n_runs] for a in (self.observed, self.predicted, self.folds))
         return replace(self, observed=observed, predicted=predicted, folds=folds)
 
+    def without_training_mean(self) -> Self:
+        """Predictions less the mean outcome of the other folds, which a shrunken model mostly repeats.
+
+        That mean is low where a fold's outcomes are high, and biases a pooled correlation downward. Taking all of
+        it out errs upward, if at all.
+        """
+        observed, n_tested = self.centred(self.observed), self.tested.sum(axis=1, keepdims=True)
+        sizes = self._group_sums(self.tested, self.folds)
+        others = -self._group_sums(observed, self.folds) / (n_tested - sizes).clip(min=1)
+        return replace(self, predicted=self.predicted - others)
+
     def holding_fixed(self, columns: np.ndarray) -> Self:
         """What is left of outcome and prediction after the sites and `columns` (n_people, n_columns)."""
         columns = np.hstack([columns, np.eye(self.sites.max() + 1)[self.sites]])
@@ -95,7 +106,10 @@ class HeldOut:
         return np.where(self.tested, self.predicted - self.observed, 0)
 
     def _group_means(self, values: np.ndarray, groups: np.ndarray | int) -> np.ndarray:
+        return self._group_sums(values, groups) / self._group_sums(self.tested, groups).clip(min=1)
+
+    def _group_sums(self, values: np.ndarray, groups: np.ndarray | int) -> np.ndarray:
+        """For each person, the sum over the tested people of their group in that run."""
         groups = np.where(self.tested, groups + 1, 0)
         cells = groups + (groups.max() + 1) * np.arange(len(groups))[:, None]
-        sums = np.bincount(cells.ravel(), np.where(self.tested, values, 0).ravel())
-        return (sums / np.bincount(cells.ravel()).clip(min=1))[cells]
+        return np.bincount(cells.ravel(), np.where(self.tested, values, 0).ravel())[cells]

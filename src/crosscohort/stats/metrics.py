@@ -5,7 +5,7 @@ A score that the people at hand cannot define is NaN.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -92,8 +92,20 @@ def spearman_pooled(held: HeldOut, weights: np.ndarray) -> np.ndarray:
 
 
 def pearson_within_site(held: HeldOut, weights: np.ndarray) -> np.ndarray:
+    """`pearson` once the sites' means are out. Those are taken anew for each weighting."""
     observed, predicted = (held.centred(values, held.sites) for values in (held.observed, held.predicted))
-    return _correlation(held, observed, predicted, weights)
+    if not held.has_small_folds:
+        observed, predicted = replace(held, observed=observed, predicted=predicted).within_folds
+    sums = np.zeros((4, len(observed), weights.shape[1]))
+    for site in range(held.sites.max() + 1):
+        rows = held.sites == site
+        ours, theirs, own_weights = observed[:, rows], predicted[:, rows], weights[rows]
+        size = np.maximum(held.tested[:, rows] @ own_weights, 1)
+        (our_sum, our_spread), (their_sum, their_spread) = (_spread(v, own_weights, size) for v in (ours, theirs))
+        sums += our_spread, their_spread, (ours * theirs) @ own_weights - our_sum * their_sum / size, size - 1
+    observed_spread, predicted_spread, products, degrees_of_freedom = sums
+    r = _ratio(products, np.sqrt(observed_spread * predicted_spread), otherwise=0)
+    return np.where((observed_spread > 0) & (degrees_of_freedom > 1), r.clip(-1, 1), np.nan)
 
 
 def r2(held: HeldOut, weights: np.ndarray) -> np.ndarray:

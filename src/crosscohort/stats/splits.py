@@ -77,20 +77,20 @@ def inner_folds(
     return deal_folds(n_folds, 1, own_families, own_sites, np.random.default_rng(seed))[0]
 
 
-def exchanges(n_permutations: int, families: np.ndarray, sites: np.ndarray, rng: Generator) -> np.ndarray:
-    """Row orders (n_permutations, n_people) that stay within site and move families whole.
-
-    A family trades places with one of the same size and sites, and its members are shuffled.
-    """
-    by_family = np.lexsort((sites, families))
+def exchangeable(families: np.ndarray, sites: np.ndarray) -> list[np.ndarray]:
+    """Groups (n_families, family_size) of rows, each of the families of one size and the same sites."""
     alike = defaultdict(list)
-    for members in np.split(by_family, np.bincount(families).cumsum()[:-1]):
+    for members in np.split(np.lexsort((sites, families)), np.bincount(families).cumsum()[:-1]):
         alike[tuple(sites[members])].append(members)
+    return [np.array(group) for group in alike.values()]
+
+
+def exchanges(n_permutations: int, families: np.ndarray, sites: np.ndarray, rng: Generator) -> np.ndarray:
+    """Row orders (n_permutations, n_people) in which families trade places whole, and members within site."""
     orders = np.empty((n_permutations, len(families)), dtype=np.int32)
-    for member_sites, group in alike.items():
-        rows = np.array(group)  # (n_families, family_size)
+    for rows in exchangeable(families, sites):
         donors = rows[rng.permuted(np.tile(np.arange(len(rows)), (n_permutations, 1)), axis=1)]
-        within = (np.array(member_sites) + rng.random(donors.shape)).argsort(axis=2)
+        within = (sites[rows[0]] + rng.random(donors.shape)).argsort(axis=2)
         orders[:, rows] = np.take_along_axis(donors, within, axis=2)
     return orders
 

@@ -19,11 +19,18 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def last_record(folder: Path) -> dict[str, Any]:
+    """The record of the last run in this folder; empty if there is none that a run wrote."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        return record if isinstance(record["crosscohort_files"], dict) else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
 def own_files(folder: Path) -> set[str]:
     """The files of the last run in this folder that are still as it wrote them."""
-    try:
-        written = dict(json.loads((folder / RECORD).read_bytes())["crosscohort_files"])
-    except (OSError, ValueError, KeyError, TypeError):
+    if (written := last_record(folder).get("crosscohort_files")) is None:
         return set()
     inside = {name: folder / name for name in written if (folder / name).resolve().is_relative_to(folder.resolve())}
     intact = {name for name, path in inside.items() if path.is_file() and checksum(path) == written[name]}

@@ -66,16 +66,18 @@ def _read_cohort(study: Study, name: str, spec: CohortSpec, files: list[Path]) -
             return None if column is None else people.column(column, reader, **options)
         return None
 
+    def is_site(column: str) -> bool:
+        return data.site is not None and column_key(column) == column_key(data.site)
+
     y, families = read(spec.outcome.column, "numbers"), read(data.family, "labels")
     sites = read(data.site, "labels", na_is_a_name=True)
-    covariates = {
-        column: sites if data.site and column_key(column) == column_key(data.site) else read(column, reader)
-        for column, reader in readers.items()
-    }
+    covariates = {column: sites if is_site(column) else read(column, reader) for column, reader in readers.items()}
     reasons = np.full(len(people.ids), "", dtype=object)
     for column, rule, keep in spec.filters:
         with problems.gather(f"{study.path}: {'keep' if keep else 'drop'}"):
-            reasons = np.where(reasons == "", reasons_to_leave_out(people, column, rule, keep), reasons)
+            reasons = np.where(
+                reasons == "", reasons_to_leave_out(people, column, rule, keep, is_site(column)), reasons
+            )
     if (reasons != "").all():
         why = "; ".join(f"{reason}: {n}" for reason, n in pd.Series(reasons).value_counts().items())
         raise InputError(*problems.found, f"{study.path}: the filters leave nobody in cohort '{name}' ({why}).")

@@ -9,8 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from crosscohort.errors import InputError
 from crosscohort.study.file import Study
-from crosscohort.study.folder import checksum
+from crosscohort.study.folder import checksum, last_record
 from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings
 
 LIBRARIES = ("crosscohort", "numpy", "scipy", "pandas", "scikit-learn", "numba")
@@ -24,10 +25,26 @@ def model_path(model: str, cohort: str) -> str:
     return f"models/{model}-{cohort}.safetensors"
 
 
-def expected_files(study: Study) -> list[str]:
+def expected_files(study: Study, folder: Path) -> list[str]:
     """What a run may write, as far as is known before it starts."""
     models = [model_path(model, cohort) for model in study.models for cohort in study.cohorts]
-    return ["report.html", *map(table_path, COLUMNS), *models]
+    figures = [name for name in last_record(folder).get("crosscohort_files", ()) if name.startswith("figures/")]
+    return ["report.html", *map(table_path, COLUMNS), *models, *figures]
+
+
+def default_folder(study: Path) -> Path:
+    """Studies in different folders often have one name, and must not replace each other's results."""
+    folder = Path(f"{study.stem}-results")
+    if (theirs := last_record(folder).get("study_file")) not in (None, relative(study, folder)):
+        raise InputError(
+            f"{folder} holds the results of another study, {os.path.normpath(folder / theirs)}. "
+            f"Choose a folder with -o, or replace them with -o {folder}."
+        )
+    return folder
+
+
+def relative(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path, folder)).as_posix()
 
 
 def result_files(findings: Findings) -> dict[str, bytes]:
@@ -54,5 +71,5 @@ def provenance(findings: Findings) -> dict[str, Any]:
 
 def study_record(study: Study, inputs: Iterable[Path]) -> dict[str, Any]:
     """Paths are relative to the study file."""
-    sums = {Path(os.path.relpath(path, study.path.parent)).as_posix(): checksum(path) for path in inputs}
+    sums = {relative(path, study.path.parent): checksum(path) for path in inputs}
     return {"study": study.resolved(), "inputs": sums}

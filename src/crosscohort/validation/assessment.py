@@ -40,6 +40,10 @@ def row(metric: str, estimate: Estimate, **labels: object) -> Row:
     return labels | {"metric": metric} | estimate._asdict()
 
 
+def _no_estimate(n_people: int) -> Estimate:
+    return Estimate(np.nan, np.nan, np.nan, np.nan, n_people)
+
+
 def _score_groups(held: HeldOut, groups: list[np.ndarray], names: list[str]) -> np.ndarray:
     return np.hstack([run_scores(held.take(rows), names) for rows in groups])
 
@@ -93,9 +97,9 @@ class Assessment:
         return estimate._replace(p=1.0 if had_nothing and len(null) else p)
 
     def predictions(self) -> pd.DataFrame:
-        """Everyone who was tested, averaged over repeats."""
+        """Everyone who was scored, averaged over repeats."""
         trial, tested = self.engine.trial, self.held.tested
-        rows = np.flatnonzero(tested.any(axis=0))
+        rows = np.flatnonzero(tested.any(axis=0) & trial.scored)
         test = trial.joined("sites")[rows] if trial.kind == "sites" else trial.names["test"]
         observed, predicted = (
             np.mean(values[:, rows], axis=0, where=tested[:, rows])
@@ -132,7 +136,9 @@ class Assessment:
                 "confound held fixed": masked.holding_fixed(confound.columns),
             }
             for quantity, held in cases.items():
-                estimate = scores_of(self.engine, held, present).estimate(name)
+                estimate = _no_estimate(present.sum())
+                if held is not None:
+                    estimate = scores_of(self.engine, held, present).estimate(name)
                 yield row(name, estimate, confound=confound.name, quantity=quantity)
 
     def subgroups(self) -> Iterator[Row]:
@@ -143,7 +149,7 @@ class Assessment:
                 present = np.asarray(levels == level)
                 scores = self._among(present)
                 is_enough = scores.held.n_families >= FEWEST_TO_TRAIN
-                too_few = Estimate(np.nan, np.nan, np.nan, np.nan, scores.held.n_people)
+                too_few = _no_estimate(scores.held.n_people)
                 for name in (
                     metric_names(scores.held, "folds" if trial.kind == "sites" else trial.kind)[0],
                     "mae",
@@ -164,12 +170,12 @@ def _levels(column: pd.Series) -> pd.Categorical:
 
 @dataclass(frozen=True)
 class Confound:
-    """columns : (n_people, n_columns); present : (n_people,) who has them; alone : a linear model of them."""
+    """columns : (n_people, n_columns); present : (n_people,) who has them; alone : their linear model, if any."""
 
     name: str
     columns: np.ndarray
     present: np.ndarray
-    alone: HeldOut
+    alone: HeldOut | None
 
 
 def confounds_of(engine: Engine) -> list[Confound]:
@@ -183,8 +189,18 @@ def confounds_of(engine: Engine) -> list[Confound]:
         n_train = present.sum() - max(np.bincount(own[own >= 0], minlength=1).max() for own in folds)
         if n_train >= 5 and (trial.scored & present).sum() >= 5 and (folds >= 0).any(axis=1).all():
             columns = design_matrix(table)
-            found.append(Confound(name, columns, present, engine.predict(LeastSquares(columns), present=present)[0]))
+            alone = None
+            if _can_predict(trial, columns, present):
+                alone = engine.predict(LeastSquares(columns), present=present)[0]
+            found.append(Confound(name, columns, present, alone))
     return found
+
+
+def _can_predict(trial: Trial, columns: np.ndarray, present: np.ndarray) -> bool:
+    """Whether some column varies both in the training cohort and within a tested site."""
+    table, tested = pd.DataFrame(columns), present & trial.scored
+    in_training = table[present & (np.arange(len(table)) < len(trial.cohorts[0]))].nunique() > 1
+    return bool((in_training & (table[tested].groupby(trial.sites[tested]).nunique() > 1).any()).any())
 
 
 def baselines(engine: Engine) -> Iterator[Row]:

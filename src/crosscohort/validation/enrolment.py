@@ -10,10 +10,11 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from crosscohort.data.cohort import Cohort
+from crosscohort.data.cohort import Cohort, design_matrix
 from crosscohort.data.tables import column_key
 from crosscohort.data.twins import find_twins
 from crosscohort.errors import InputError, Problems, count, suggest
+from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import codes
 
 FEWEST_TO_TRAIN, FEWEST_TO_TEST = 10, 5
@@ -41,6 +42,14 @@ class Enrolled:
         ends = np.array(links, dtype=int).reshape(-1, 2).T
         graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(len(self.cohort),) * 2)
         return connected_components(graph, directed=False)[1].astype(int)
+
+
+def adjusted_outcome(cohort: Cohort, adjust_for: Sequence[str]) -> np.ndarray:
+    """The outcome less the whole cohort's linear model of these columns, if there are any."""
+    if not adjust_for:
+        return cohort.y
+    columns = design_matrix(cohort.covariates[list(adjust_for)])
+    return cohort.y - least_squares(columns, cohort.y, np.ones(len(cohort), dtype=bool))
 
 
 def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enrolled:

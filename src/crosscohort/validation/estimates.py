@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ class Scores:
     """Scores of one set of held-out predictions, and of the same with the people resampled."""
 
     def __init__(self, held: HeldOut, kind: Kind, seed: int) -> None:
-        self.held, self.kind = held, kind
+        self.held, self.kind, self.seed = held, kind, seed
         self._first_repeats = held.first_runs(RESAMPLED_REPEATS)
         self._weights = resample_weights(N_RESAMPLES, held.families, generator(seed, RESAMPLES)).T
         self.quantile = stats.t.ppf(0.975, max(held.n_families - 1, 1))
@@ -79,7 +80,23 @@ class Scores:
         factor = {"external": 1, "splits": widening.splits}.get(self.kind, widening.folds)
         return factor * self.spread(self.resampled(name))
 
+    def is_biased(self, name: str) -> bool:
+        """Whether the score is a correlation pooled over folds, which is biased downward."""
+        is_pooled = name.endswith("_pooled") or (name == "pearson_within_site" and self.held.has_small_folds)
+        return is_pooled and self.kind == "folds"
+
     def estimate(self, name: str) -> Estimate:
+        estimate = self._resampling_interval(name)
+        if self.is_biased(name) and not np.isnan(estimate.high):
+            lifted = self._lifted._resampling_interval(name)
+            return estimate._replace(high=float(np.nanmax([estimate.high, lifted.high, lifted.value])))
+        return estimate
+
+    @cached_property
+    def _lifted(self) -> "Scores":
+        return Scores(self._first_repeats.without_training_mean(), self.kind, self.seed)
+
+    def _resampling_interval(self, name: str) -> Estimate:
         return _around(name, self.value(name), self.quantile * self.standard_error(name), self.held.n_people)
 
 
@@ -87,6 +104,12 @@ def _around(name: str, value: float, half_width: float, n_people: int) -> Estima
     scale = METRICS[name].scale
     low, high = scale.back(scale.forward(np.array(value)) + np.array([-half_width, half_width]))
     return Estimate(value, float(low), float(high), np.nan, n_people)
+
+
+def _short_of_one(name: str, values: np.ndarray, n_people: np.ndarray) -> np.ndarray:
+    """A few people can reach a rho of ±1, whose Fisher z is infinite. It moves halfway to the next possible rho."""
+    limit = 1 - 6 / (n_people**3 - n_people)
+    return values.clip(-limit, limit) if name == "spearman" else values
 
 
 class SiteScores:
@@ -105,7 +128,10 @@ class SiteScores:
         found = {}
         for site, own in self.sites.items():
             quantile = 1.96 if METRICS[name].scale is FISHER_Z else own.quantile
-            found[site] = _around(name, own.value(name), quantile * self._standard_error(own, name), own.held.n_people)
+            value, n_people = own.value(name), own.held.n_people
+            centre = float(_short_of_one(name, np.array(value), np.array(n_people)))
+            _, low, high, *_ = _around(name, centre, quantile * self._standard_error(own, name), n_people)
+            found[site] = Estimate(value, np.minimum(low, value), np.maximum(high, value), np.nan, n_people)
         return found
 
     def pooled(self, name: str, null: np.ndarray | None = None) -> tuple[Estimate, np.ndarray]:
@@ -118,12 +144,12 @@ class SiteScores:
         rows = np.vstack([values, np.empty((0, len(values))) if null is None else null])
         if usable.sum() < 2:
             return Estimate(np.nan, np.nan, np.nan, np.nan, n_people), np.full(len(rows) - 1, np.nan)
-        pooled = reml(scale.forward(rows[:, usable]), errors[usable] ** 2)
+        sizes = np.array([own.held.n_people for own in scores])
+        pooled = reml(scale.forward(_short_of_one(name, rows, sizes)[:, usable]), errors[usable] ** 2)
         means, half_width = scale.back(pooled.mean), leave_site_out_half_width(pooled, usable.sum())[0]
         half_width *= METRICS[name].widening.pooled_sites
         if power := METRICS[name].power:  # a mean of logarithms would be less than the error that people meet
-            sizes = [own.held.n_people for own in scores]
-            means, n_people = np.average(rows**power, axis=1, weights=sizes) ** (1 / power), sum(sizes)
+            means, n_people = np.average(rows**power, axis=1, weights=sizes) ** (1 / power), int(sizes.sum())
         return _around(name, float(means[0]), half_width, n_people), means[1:]
 
     def estimate(self, name: str) -> Estimate:
@@ -134,6 +160,8 @@ def difference(ours: Scores, theirs: Scores, name: str, test_to_train: float) ->
     """One model's correlation less another's on the same people and splits, with a two-sided p."""
     values = np.array([ours.value(name), theirs.value(name)])
     lead = float(values[0] - values[1])
+    if ours.is_biased(name):  # by another amount for each model, so no test of the difference is calibrated
+        return Estimate(lead, np.nan, np.nan, np.nan, ours.held.n_people)
     if ours.kind == "splits":
         by_split = (run_scores(ours.held, [name]) - run_scores(theirs.held, [name]))[:, 0]
         by_split = by_split[~np.isnan(by_split)]

@@ -15,13 +15,12 @@ from threadpoolctl import threadpool_limits
 from crosscohort.data.cohort import Cohort, design_matrix
 from crosscohort.errors import InputError
 from crosscohort.models.files import FittedModel
-from crosscohort.stats.linear import least_squares
 from crosscohort.stats.significance import q_values
 from crosscohort.stats.splits import TRAIN_ONLY
 from crosscohort.validation import solvers
 from crosscohort.validation.assessment import Assessment, Row, baselines, confounds_of, row
 from crosscohort.validation.engine import Advance, Engine, null_schedule
-from crosscohort.validation.enrolment import Enrolled
+from crosscohort.validation.enrolment import Enrolled, adjusted_outcome
 from crosscohort.validation.estimates import difference, metric_names
 from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings
 from crosscohort.validation.protocol import Protocol
@@ -51,6 +50,12 @@ class Evaluation:
         for name, model in self.models.items():
             if not (isinstance(model, BaseEstimator) and hasattr(model, "predict")) or is_classifier(model):
                 raise InputError(f"Model '{name}' must be a scikit-learn regressor; got {model!r}.")
+            try:
+                getattr(model, "check_options", lambda: None)()
+            except ValueError as error:
+                raise InputError(f"Model '{name}': {error}") from None
+        if not isinstance(self.seed, int | np.integer) or not 0 <= self.seed < 2**32:
+            raise InputError(f"seed must be a whole number from 0; got {self.seed!r}.")
         to_train = [name for model in self.models.values() for name in solvers.covariates_named(model)]
         return make_plan(self.cohorts, self.protocol, to_train, self.adjust_for, self.seed)
 
@@ -87,13 +92,7 @@ class Evaluation:
         )
 
     def _fit_whole(self, model: Any, people: Enrolled) -> FittedModel:
-        cohort, y = people.cohort, people.cohort.y
-        if self.adjust_for:
-            y = y - least_squares(
-                design_matrix(cohort.covariates[list(self.adjust_for)]), y, np.ones(len(y), dtype=bool)
-            )
-            if y.std() < 1e-8 * cohort.y.std():
-                raise InputError(f"Nothing is left of '{cohort.outcome}' after adjust_for. Take a column from it.")
+        cohort, y = people.cohort, adjusted_outcome(people.cohort, self.adjust_for)
         metadata = solvers.metadata_for(model, cohort.covariates, people.families, people.sites)
         return FittedModel.of(solvers.fit(model, cohort.X, y, metadata), cohort, list(self.adjust_for))
 

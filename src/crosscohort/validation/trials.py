@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.data.cohort import Cohort, Exclusion, exclusions
-from crosscohort.data.twins import find_twins, misalignment
+from crosscohort.data.twins import find_twins
 from crosscohort.errors import InputError, Problems, count, some
-from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, codes, deal_folds, random_splits
-from crosscohort.validation.enrolment import FEWEST_TO_TEST, Enrolled, enrol
+from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, codes, deal_folds, exchangeable, random_splits
+from crosscohort.validation.enrolment import FEWEST_TO_TEST, Enrolled, adjusted_outcome, enrol
+from crosscohort.validation.pairing import refuse_misaligned, refuse_unlike_columns, respelt
 from crosscohort.validation.protocol import Protocol
 
 Kind = Literal["folds", "splits", "sites", "external"]
@@ -48,7 +49,9 @@ class Trial:
 
     @property
     def covariates(self) -> pd.DataFrame:
-        return pd.concat([cohort.covariates for cohort in self.cohorts], ignore_index=True)
+        """Where two cohorts spell a category differently, the first one's spelling."""
+        first, *others = (cohort.covariates for cohort in self.cohorts)
+        return pd.concat([first, *(respelt(other, first) for other in others)], ignore_index=True).infer_objects()
 
     def tested_sites(self) -> dict[str, np.ndarray]:
         """The rows of each site that has enough unrelated people for a score of its own."""
@@ -75,7 +78,7 @@ def make_plan(
     cohorts: Sequence[Cohort], protocol: Protocol, to_train: Sequence[str], adjust_for: Sequence[str], seed: int
 ) -> Plan:
     """`to_train` are the columns that the models need of their training people."""
-    plan, problems = Plan(), Problems()
+    plan, problems, checked = Plan(), Problems(), [*protocol.confounds, *protocol.subgroups]
     if len({cohort.name.casefold() for cohort in cohorts}) < len(cohorts):
         raise InputError(f"Each cohort needs a name of its own; got {some(cohort.name for cohort in cohorts)}.")
     if all(cohort.role == "test" for cohort in cohorts):
@@ -84,16 +87,20 @@ def make_plan(
         with problems.gather(f"Cohort '{cohort.name}'" if len(cohorts) > 1 else ""):
             trains = cohort.role != "test"
             needed = [*adjust_for, *filter(None, [*to_train, protocol.fold_column] * trains)]
-            people = enrol(cohort, needed, [*protocol.confounds, *protocol.subgroups])
+            people = enrol(cohort, needed, checked)
             plan.cohorts.append(people)
             plan.exclusions += people.cohort.exclusions + _lacking_checks(people.cohort, protocol)
             _record_twins(plan, people.cohort, people.cohort, people.twins, "kept in one fold")
             if trains:
+                _check_trainable(plan, people, protocol, adjust_for)
                 plan.trials.append(_cross_validation(plan, people, protocol, seed))
                 plan.trials += _leave_site_out(plan, people)
     for train, test in permutations(plan.cohorts, 2):
         with problems.gather():
-            plan.trials += _external(plan, train, test) if train.cohort.role != "test" else []
+            if train.cohort.role != "test":
+                refuse_misaligned(train.cohort, test.cohort)
+                refuse_unlike_columns(train.cohort, test.cohort, adjust_for, checked)
+                plan.trials += _external(plan, train, test)
     problems.raise_any()
     return plan
 
@@ -109,9 +116,21 @@ def _lacking_checks(cohort: Cohort, protocol: Protocol) -> list[Exclusion]:
 def _record_twins(plan: Plan, ours: Cohort, theirs: Cohort, twins: list[tuple[int, int, float]], fate: str) -> None:
     plan.twins += [(ours.name, str(ours.ids[i]), theirs.name, str(theirs.ids[j]), r) for i, j, r in twins]
     if twins:
-        where = f"In {ours.name}" if ours is theirs else f"Between {ours.name} and {theirs.name}"
+        where = f"In cohort {ours.name}" if ours is theirs else f"Between {ours.name} and {theirs.name}"
         plan.notes.append(
             f"{where}, {count(len(twins), 'pair')} of connectomes so alike as to be taken for one person: {fate}."
+        )
+
+
+def _check_trainable(plan: Plan, people: Enrolled, protocol: Protocol, adjust_for: Sequence[str]) -> None:
+    cohort = people.cohort
+    if adjusted_outcome(cohort, adjust_for).std() < 1e-8 * cohort.y.std():
+        raise InputError(f"Nothing is left of '{cohort.outcome}' after adjust_for. Take a column from it.")
+    n_fixed = sum(rows.size for rows in exchangeable(people.families, people.sites) if len(rows) == 1)
+    if protocol.permutations and n_fixed > len(cohort) / 2:
+        plan.notes.append(
+            f"In cohort {cohort.name}, {count(n_fixed)} have no other family of their size and site to trade outcomes "
+            "with. Permutations change little, so p may be large even for a model that predicts."
         )
 
 
@@ -129,12 +148,15 @@ def _cross_validation(plan: Plan, people: Enrolled, protocol: Protocol, seed: in
         design = (
             f"{count(protocol.repeats, 'random split')} into {n_train} training and {n_people - n_train} test people"
         )
+        spare = [(split == 0).sum() - len(set(people.sites[split == 0])) for split in folds]
+        if np.median(spare) < FEWEST_TO_TEST - 1:
+            raise InputError("A split's test people are too few for a score within their sites. Train on fewer.")
     elif column := protocol.fold_column:
         folds = codes(cohort.covariates[column].to_numpy())[None]
         design = f"the {count(folds.max() + 1, 'fold')} given in the column {column}"
         if split := (pd.Series(folds[0]).groupby(families).nunique() > 1).sum():
             plan.notes.append(
-                f"In {cohort.name}, the given folds split {count(split, 'family', 'families')} or repeated "
+                f"In cohort {cohort.name}, the given folds split {count(split, 'family', 'families')} or repeated "
                 "people between training and test, which can flatter the cross-validated score."
             )
     elif isinstance(protocol.folds, str):
@@ -166,7 +188,10 @@ def _leave_site_out(plan: Plan, people: Enrolled) -> list[Trial]:
     trial = Trial("sites", (cohort,), sites[None], sites, families, unrelated, design)
     enough = trial.tested_sites()
     if len(enough) < 2:
-        plan.notes.append(f"In {cohort.name}, no site was left out: that needs two with {FEWEST_TO_TEST} people each.")
+        plan.notes.append(
+            f"In cohort {cohort.name}, no site was left out: that needs two sites with {FEWEST_TO_TEST} unrelated "
+            "people each, who have no relative at another site."
+        )
         return []
     small = unrelated & ~np.isin(cohort.sites, list(enough))
     for unscored, reason in (
@@ -179,7 +204,6 @@ def _leave_site_out(plan: Plan, people: Enrolled) -> list[Trial]:
 
 def _external(plan: Plan, train: Enrolled, test: Enrolled) -> list[Trial]:
     ours, theirs = train.cohort, test.cohort
-    _refuse_misaligned(ours, theirs)
     same_source = ours.source is not None and ours.source == theirs.source
     skipped = f"No model was carried from {ours.name} to {theirs.name}"
     if same_source and (shared := np.intersect1d(ours.ids, theirs.ids).size):
@@ -202,20 +226,3 @@ def _external(plan: Plan, train: Enrolled, test: Enrolled) -> list[Trial]:
     families = np.r_[train.families, test.families + train.families.max() + 1]
     design = f"trained on all of {ours.name} and tested on {theirs.name}"
     return [Trial("external", (ours, theirs), folds[None], sites, families, folds == 0, design)]
-
-
-def _refuse_misaligned(*pair: Cohort) -> None:
-    first, second = sorted(pair, key=lambda cohort: cohort.name)
-    both = f"Cohorts '{first.name}' and '{second.name}'"
-    if first.X.shape[1] != second.X.shape[1]:
-        raise InputError(f"{both} have {first.X.shape[1]:,} and {second.X.shape[1]:,} features. Use one atlas.")
-    names = [cohort.feature_order for cohort in pair]
-    if all(names) and names[0] != names[1] and set(names[0]) == set(names[1]):
-        raise InputError(f"{both} have the same labels in another order. Give them one order, or one `atlas`.")
-    if first.layout and second.layout and (first.layout.values == "other") != (second.layout.values == "other"):
-        raise InputError(f'{both} hold different things: only one has values = "other".')
-    if (r := misalignment(first.X, second.X)) is not None:
-        raise InputError(
-            f"{both} do not line up: their mean connectomes correlate at {r:.2f}. The likely cause is another "
-            "edge order (`edge_order`) or node order in one of them."
-        )

@@ -1,0 +1,59 @@
+"""Finding things in the findings. A `row` is one of the summary's: a model in a trial."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.report.words import listed
+from crosscohort.validation.enrolment import POOLED
+from crosscohort.validation.findings import Findings
+
+LEVEL = 0.05
+
+
+def predicts(row: Any) -> bool:
+    return bool(row.p < LEVEL and row.value > 0)
+
+
+def hardest(findings: Findings) -> list[Any]:
+    """The rows of the hardest scheme that gave a score."""
+    scored = findings.summary.dropna(subset="value")
+    return [row for row in scored.itertuples() if row.scheme == scored["scheme"].iloc[0]]
+
+
+def of_trial(table: pd.DataFrame, row: Any) -> pd.DataFrame:
+    """The table's rows from the same model and trial."""
+    keys = ["model", "train", "scheme"] + ["test"] * (row.scheme == "external")
+    return table[np.all([table[key] == getattr(row, key) for key in keys if key in table], axis=0)]
+
+
+def pick(table: pd.DataFrame, **values: object) -> Any:
+    """The first row with these values, or None."""
+    return next(table[np.all([table[key] == value for key, value in values.items()], axis=0)].itertuples(), None)
+
+
+def tested_cohort(row: Any) -> str:
+    return row.test if row.scheme == "external" else row.train
+
+
+def outcome_of(findings: Findings, cohort: str) -> str:
+    outcome = pick(findings.tables["cohorts"], cohort=cohort).outcome
+    return outcome + f" (adjusted for {listed(findings.adjust_for)})" * bool(findings.adjust_for)
+
+
+def changes_outcome(findings: Findings, row: Any) -> bool:
+    return outcome_of(findings, row.train).casefold() != outcome_of(findings, tested_cohort(row)).casefold()
+
+
+def score(findings: Findings, row: Any, metric: str) -> Any:
+    return pick(of_trial(findings.metrics, row), test=row.test, metric=metric)
+
+
+def baseline_error(findings: Findings, row: Any, name: str) -> Any:
+    return pick(of_trial(findings.tables["baselines"], row), baseline=name, metric="mae")
+
+
+def site_scores(findings: Findings, row: Any) -> pd.Series:
+    own = of_trial(findings.metrics, row)
+    return own.loc[(own["metric"] == row.metric) & (own["test"] != POOLED), "value"].dropna()
