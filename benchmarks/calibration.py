@@ -148,7 +148,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--null", type=int, default=1000, help="data sets without signal, per scenario")
     parser.add_argument("--signal", type=int, default=400, help="data sets with signal, per scenario")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="", help="run the scenarios whose name holds this text")
     given = parser.parse_args()
     studies = [

@@ -2,6 +2,7 @@
 
 Only its cross-validation is timed, without its plots, edge statistics and report. The time of one repeat and of one
 permutation is the difference between a larger and a smaller run, so that no fixed cost is multiplied up.
+Each run's time is the best of three.
 """
 
 import json
@@ -35,7 +36,7 @@ def main() -> None:
     seconds(X, y)
     each = {}
     for name, (few, many) in (("repeats", REPEATS), ("permutations", PERMUTATIONS)):
-        short, long = (min(seconds(X, y, **{name: size}) for _ in range(2)) for size in (few, many))
+        short, long = (min(seconds(X, y, **{name: size}) for _ in range(3)) for size in (few, many))
         each[name] = {"seconds_each": (long - short) / (many - few), "timed": many}
     print(json.dumps(each))
 

@@ -30,7 +30,7 @@ def simulate(n_people: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def ours(n_people: int, options: dict) -> tuple[float, float]:
-    """Seconds for the whole of `validate` (the median of three, once compiled), and peak megabytes."""
+    """Seconds for the whole of `validate` (the best of three, once compiled), and peak megabytes."""
     from crosscohort import CPM, Cohort, validate
 
     X, y = simulate(n_people)
@@ -41,7 +41,7 @@ def ours(n_people: int, options: dict) -> tuple[float, float]:
         validate(CPM(**options), Cohort(X, y), repeats=REPEATS, permutations=PERMUTATIONS)
         times.append(time.perf_counter() - start)
     unit = 1e6 if sys.platform == "darwin" else 1e6 / 1024
-    return float(np.median(times)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+    return min(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 
 
 def in_new_process(n_people: int, **options: object) -> tuple[float, float]:

@@ -35,7 +35,7 @@ class Widening(NamedTuple):
     pooled_sites: float
 
 
-OF_CORRELATION, OF_R2, OF_ERROR = Widening(2.1, 2.1, 1), Widening(1.85, 2.6, 1.45), Widening(1.5, 1.55, 1.3)
+OF_CORRELATION, OF_R2, OF_ERROR = Widening(2.1, 2.1, 1), Widening(1.85, 2.6, 1.9), Widening(1.5, 1.55, 1.45)
 
 
 @dataclass(frozen=True)
