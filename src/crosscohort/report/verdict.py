@@ -57,7 +57,7 @@ def _verdict(findings: Findings, model: str, rows: list[Any], q: dict[int, float
 def _evidence(findings: Findings, row: Any) -> str:
     cohort = f" of {row.train}" * (row.train != "all")
     if row.scheme == "external":
-        setting = f"Trained on {row.train} and tested on {count(row.n)} of {row.test}"
+        setting = f"In {count(row.n)} of {row.test}, with the model trained on {row.train}"
     elif row.scheme == "cv":
         setting = f"In {count(row.n)}{cohort}, with {row.design}"
     else:

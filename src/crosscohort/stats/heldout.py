@@ -1,5 +1,6 @@
 """Predictions for people whom the model did not see: what every score is computed from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -25,6 +26,13 @@ class HeldOut:
     folds: np.ndarray
     sites: np.ndarray
     families: np.ndarray
+
+    @classmethod
+    def stack(cls, batches: Sequence[Self]) -> Self:
+        """The runs of several batches on the same people."""
+        by_run = zip(*((batch.observed, batch.predicted, batch.folds) for batch in batches), strict=True)
+        observed, predicted, folds = map(np.concatenate, by_run)
+        return replace(batches[0], observed=observed, predicted=predicted, folds=folds)
 
     @cached_property
     def tested(self) -> np.ndarray:

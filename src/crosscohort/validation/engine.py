@@ -1,7 +1,7 @@
 """Predictions for a trial's partitions, with true and with permuted outcomes, in batches on all cores."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -58,12 +58,8 @@ class Engine:
             for start, stop in self._batches(np.arange(len(folds)), solver)
         ]
         helds, artefacts = zip(*self._map(self._solve, solver, iter(tasks), advance), strict=True)
-        joined = {
-            name: np.concatenate([vars(held)[name] for held in helds]) for name in ("observed", "predicted", "folds")
-        }
-        return replace(helds[0], **joined), {
-            name: np.concatenate([a[name] for a in artefacts]) for name in artefacts[0]
-        }
+        joined = {name: np.concatenate([own[name] for own in artefacts]) for name in artefacts[0]}
+        return HeldOut.stack(helds), joined
 
     def null_scores(self, solver: Solver, score: Callable[[HeldOut], np.ndarray], advance: Advance) -> np.ndarray:
         """`score`, which gives (n_runs, n_scores), for permuted outcomes: (n_permutations, n_each, n_scores)."""
