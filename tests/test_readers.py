@@ -66,6 +66,16 @@ def test_utf_8_is_never_taken_for_another_encoding(lab):
     assert (lab.cohort().y < 0).all()
 
 
+def test_ranges_are_categories_and_a_typo_among_numbers_is_not(lab):
+    lab.table["band"] = np.resize(["18-25", "26-35", ">35"], 60)
+    lab.write(model='partial = ["band", "motion"]')
+    assert set(lab.cohort().covariates["band"]) == {"18-25", "26-35", ">35"}
+    lab.table["motion"] = lab.table["motion"].astype(str).mask(lab.table.index == 0, "<0.02")
+    lab.write(model='partial = ["band", "motion"]')
+    with pytest.raises(InputError, match="line 2: 'motion' should hold numbers"):
+        lab.cohort()
+
+
 def test_a_row_with_a_cell_too_many_is_named(lab):
     lab.write()
     path = lab.folder / "people.csv"

@@ -13,6 +13,7 @@ from crosscohort.data import ids
 from crosscohort.data.text import MISSING, plain_name, read_rows, to_numbers
 from crosscohort.errors import InputError, some, suggest
 
+NUMERAL = r"[-+−]?[.,]?\d[\d.,\s%]*(?:[eE][-+]?\d+)?"  # meant as a number, even if it cannot be read as one
 SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
 
 
@@ -110,7 +111,7 @@ class Table:
     def values(self, name: str) -> pd.Series:
         """Numbers if most cells are numbers, and otherwise categories."""
         found = self._present(name, MISSING)
-        is_numeric = 2 * found.str.match(r"[<>~ ]*[-+−]?[.,]?\d[\d.,eE+ %-]*$").sum() >= len(found)
+        is_numeric = 2 * found.str.fullmatch(NUMERAL).sum() >= len(found)
         return self.numbers(name) if is_numeric else self.labels(name)
 
     def _present(self, name: str, spellings: Sequence[str], keep: str | None = None) -> pd.Series:
