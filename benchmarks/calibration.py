@@ -158,7 +158,7 @@ def main() -> int:
         for number in range(n_sets)
         if given.only in name
     ]
-    met = report([row for rows in Parallel(n_jobs=-1)(studies) for row in rows])
+    met = report([row for rows in Parallel(n_jobs=-1, verbose=1)(studies) for row in rows])
     print("Every target is met." if met else "A target is missed.")
     return int(not met)
 
