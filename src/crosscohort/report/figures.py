@@ -1,7 +1,6 @@
 """The figures. Colours are Okabe and Ito's, and no meaning rests on colour alone."""
 
 import io
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -165,5 +164,5 @@ def subgroups(rows: pd.DataFrame) -> Figure:
     figure = _rows_figure(len(labels))
     for axes, (title, own) in zip(figure.subplots(1, 3, sharey=True), panels.items(), strict=True):
         _forest(axes, own, labels, False, annotate=False)
-        axes.set_xlabel(textwrap.fill(title, 24))
+        axes.set_xlabel(title)
     return figure

@@ -9,7 +9,7 @@ from typing import Any
 from crosscohort.data.filters import Rule
 from crosscohort.data.text import read_text
 from crosscohort.errors import InputError, Problems, suggest
-from crosscohort.models.kinds import KINDS
+from crosscohort.models.kinds import KINDS, kind_of
 from crosscohort.study.schema import Data, ModelFiles, Outcome, Top
 from crosscohort.validation.protocol import Protocol, require_file_names
 
@@ -45,8 +45,7 @@ class Study:
             | {"outcome": spec.outcome.model_dump()}
             for name, spec in self.cohorts.items()
         }
-        kinds = {kind: name for name, kind in KINDS.items()}
-        models = {name: {"kind": kinds[type(model)]} | model.get_params() for name, model in self.models.items()}
+        models = {name: {"kind": kind_of(model)} | model.get_params() for name, model in self.models.items()}
         return {"title": self.title, "cohorts": cohorts, "models": models, "validation": self.protocol.model_dump()}
 
 

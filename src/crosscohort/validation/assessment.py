@@ -14,7 +14,7 @@ from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.metrics import METRICS
 from crosscohort.stats.significance import permutation_p
 from crosscohort.validation.engine import Advance, Engine
-from crosscohort.validation.enrolment import FEWEST_TO_TRAIN, POOLED
+from crosscohort.validation.enrolment import FEWEST_TO_TEST, FEWEST_TO_TRAIN, POOLED
 from crosscohort.validation.estimates import Estimate, Scores, SiteScores, metric_names, over_repeats, run_scores
 from crosscohort.validation.solvers import LeastSquares
 from crosscohort.validation.trials import Trial
@@ -40,10 +40,6 @@ def row(metric: str, estimate: Estimate, **labels: object) -> Row:
     return labels | {"metric": metric} | estimate._asdict()
 
 
-def _no_estimate(n_people: int) -> Estimate:
-    return Estimate(np.nan, np.nan, np.nan, np.nan, n_people)
-
-
 def _score_groups(held: HeldOut, groups: list[np.ndarray], names: list[str]) -> np.ndarray:
     return np.hstack([run_scores(held.take(rows), names) for rows in groups])
 
@@ -61,7 +57,7 @@ class Assessment:
     @cached_property
     def across_sites(self) -> Scores:
         """Everyone who is scored, as one sample; for leave-site-out too."""
-        return self._among(True)
+        return self.scores if isinstance(self.scores, Scores) else self._among(True)
 
     @cached_property
     def names(self) -> list[str]:
@@ -136,7 +132,7 @@ class Assessment:
                 "confound held fixed": masked.holding_fixed(confound.columns),
             }
             for quantity, held in cases.items():
-                estimate = _no_estimate(present.sum())
+                estimate = Estimate.undefined(present.sum())
                 if held is not None:
                     estimate = scores_of(self.engine, held, present).estimate(name)
                 yield row(name, estimate, confound=confound.name, quantity=quantity)
@@ -149,7 +145,7 @@ class Assessment:
                 present = np.asarray(levels == level)
                 scores = self._among(present)
                 is_enough = scores.held.n_families >= FEWEST_TO_TRAIN
-                too_few = _no_estimate(scores.held.n_people)
+                too_few = Estimate.undefined(scores.held.n_people)
                 for name in (
                     metric_names(scores.held, "folds" if trial.kind == "sites" else trial.kind)[0],
                     "mae",
@@ -187,7 +183,7 @@ def confounds_of(engine: Engine) -> list[Confound]:
         present = table.notna().all(axis=1).to_numpy()
         folds = trial.folds[:, present]
         n_train = present.sum() - max(np.bincount(own[own >= 0], minlength=1).max() for own in folds)
-        if n_train >= 5 and (trial.scored & present).sum() >= 5 and (folds >= 0).any(axis=1).all():
+        if min(n_train, (trial.scored & present).sum()) >= FEWEST_TO_TEST and (folds >= 0).any(axis=1).all():
             columns = design_matrix(table)
             alone = None
             if _can_predict(trial, columns, present):

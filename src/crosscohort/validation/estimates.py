@@ -27,6 +27,10 @@ class Estimate(NamedTuple):
     p: float
     n: int
 
+    @classmethod
+    def undefined(cls, n_people: int) -> "Estimate":
+        return cls(np.nan, np.nan, np.nan, np.nan, n_people)
+
 
 def metric_names(held: HeldOut, kind: Kind) -> list[str]:
     """The metrics that suit these predictions. The first one decides whether the model predicts."""
@@ -143,7 +147,7 @@ class SiteScores:
         n_people = sum(own.held.n_people for own, counts in zip(scores, usable, strict=True) if counts)
         rows = np.vstack([values, np.empty((0, len(values))) if null is None else null])
         if usable.sum() < 2:
-            return Estimate(np.nan, np.nan, np.nan, np.nan, n_people), np.full(len(rows) - 1, np.nan)
+            return Estimate.undefined(n_people), np.full(len(rows) - 1, np.nan)
         sizes = np.array([own.held.n_people for own in scores])
         pooled = reml(scale.forward(_short_of_one(name, rows, sizes)[:, usable]), errors[usable] ** 2)
         means, half_width = scale.back(pooled.mean), leave_site_out_half_width(pooled, usable.sum())[0]

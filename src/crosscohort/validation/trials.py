@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import permutations
 from typing import Literal
 
@@ -47,7 +48,7 @@ class Trial:
         parts = [getattr(cohort, name) for cohort in self.cohorts]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    @property
+    @cached_property
     def covariates(self) -> pd.DataFrame:
         """Where two cohorts spell a category differently, the first one's spelling."""
         first, *others = (cohort.covariates for cohort in self.cohorts)
