@@ -16,6 +16,9 @@ test: .venv/ready
 benchmarks: .venv/ready
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/calibration.py
+	$(BIN)/python benchmarks/solvers.py
+	$(BIN)/python benchmarks/censoring.py
+	$(BIN)/python benchmarks/risk_calibration.py
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
+from crosscohort.stats.survival import to_events
 from crosscohort.study.file import read_study
 from crosscohort.study.loading import load
 
@@ -86,6 +87,64 @@ class Lab:
     def cohort(self):
         """The first cohort of the study as it stands on disk."""
         return load(read_study(self.folder / "study.toml"))[0].plan.cohorts[0].cohort
+
+
+def simulate_events(n_people, seed=0, effect=0.7, censoring=1.0, n_features=4):
+    """Predictors, events and times under proportional hazards, and each person's true risk by time 1."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_people, n_features))
+    hazard = 0.4 * np.exp(effect * (X[:, 0] - X[:, 1] / 2))
+    event, loss = rng.exponential(1 / hazard), rng.exponential(1 / censoring, n_people)
+    return X, to_events(event <= loss, np.minimum(event, loss)), 1 - np.exp(-hazard)
+
+
+CLINICAL_STUDY = """
+[data]
+table = "patients.csv"
+features = ["age", "score", "sex"]
+{data}
+[outcome]
+{outcome}
+{models}
+[validation]
+folds = 4
+repeats = 1
+permutations = 0
+{validation}
+"""
+TIME_TO_EVENT = 'time = "months"\nevent = "relapse"\nhorizon = 12\ntime_unit = "months"'
+
+
+class Clinic:
+    """A folder with a small simulated clinical study, whose table a test may change before it is written."""
+
+    def __init__(self, folder):
+        X, y, _ = simulate_events(240, effect=1.2, censoring=0.4)
+        self.folder = folder
+        self.table = pd.DataFrame(
+            {
+                "participant_id": [f"pat{number:03}" for number in range(240)],
+                "trial": np.repeat(["one", "two"], 120),
+                "site": np.repeat(list("ABCDEF"), 40),
+                "age": (30 + 8 * X[:, 0]).round(1),
+                "score": X[:, 1].round(2),
+                "sex": np.where(X[:, 2] > 0.2, "F", "M"),
+                "months": (12 * y["time"]).round(2),
+                "relapse": y["event"].astype(int),
+            }
+        )
+
+    def write(self, data="", outcome=TIME_TO_EVENT, models="[models.cox]", validation="", trials=False):
+        self.table.to_csv(self.folder / "patients.csv", index=False)
+        data += "".join(f'\n[cohorts.{name}]\nkeep = {{ trial = "{name}" }}' for name in ("one", "two") * trials)
+        text = CLINICAL_STUDY.format(data=data, outcome=outcome, models=models, validation=validation)
+        (self.folder / "study.toml").write_text(text, encoding="utf-8")
+        return self.folder / "study.toml"
+
+
+@pytest.fixture
+def clinic(tmp_path):
+    return Clinic(tmp_path)
 
 
 @pytest.fixture

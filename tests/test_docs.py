@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from crosscohort import run
+from crosscohort.analyses import ANALYSES
 from crosscohort.models.kinds import KINDS
 from crosscohort.study.schema import Data, Outcome
 from crosscohort.validation.protocol import Protocol
 
+PAGES = ("study-file.md", "models.md", "risk-models.md", "risk-validation.md")
 ROOT = Path(__file__).parents[1]
 
 
@@ -29,8 +31,20 @@ def test_the_readme_study_and_the_python_examples_run(lab, monkeypatch):
     assert run("study.toml").summary["scheme"].tolist() == ["leave-site-out", "cv"]
 
 
+def test_the_clinical_study_of_the_manual_runs(clinic):
+    study, parts = (
+        clinic.write(),
+        [*examples("docs/risk-models.md", "toml"), *examples("docs/risk-validation.md", "toml")],
+    )
+    study.write_text("\n".join([*parts, "[validation]\nrepeats = 1\npermutations = 0"]))
+    results = run(study, jobs=1)
+    assert set(results.summary["model"]) == {"cox", "logistic", "both", "theirs"}
+    assert (results.summary["value"] > 0.7).all()
+    assert set(results.tables["events_per_variable"]["model"]) == {"cox", "logistic"}
+
+
 def test_every_key_is_in_the_manual():
-    manual = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("study-file.md", "models.md"))
-    keys = {key for table in (Data, Outcome, Protocol) for key in table.model_fields}
+    manual = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in PAGES)
+    keys = {key for table in (Data, Outcome, Protocol, *ANALYSES.values()) for key in table.model_fields}
     keys |= {key for kind in KINDS.values() for key in kind().get_params()} - {"random_state"}
     assert {key for key in keys if f"`{key}" not in manual} == set()

@@ -7,6 +7,7 @@ from crosscohort import CPM, run
 from crosscohort.data.connectomes import read_mask
 from crosscohort.data.edges import Layout, to_upper
 from crosscohort.data.twins import find_twins, misalignment
+from crosscohort.report.verdict import verdicts
 from crosscohort.stats.splits import each_split
 from crosscohort.study.file import read_study
 from crosscohort.study.loading import load
@@ -49,3 +50,34 @@ def test_a_published_mask_is_read(shared):
     path = shared / "data/corr/attention-positive.txt"
     matrix = np.loadtxt(path)
     assert np.array_equal(read_mask(path, Layout(len(matrix), "z")), matrix[np.triu_indices(len(matrix), 1)] != 0)
+
+
+def test_the_breast_cancer_reference_values(shared):
+    results = run(shared / "studies/breast-external.toml")
+    model = results.models["cox", "rotterdam"].estimator
+    assert model.coef_ == pytest.approx([0.34184, 0.57355, 0.30397, -0.81117, 0.36171], abs=1e-4)
+    assert model.baseline_survival_ == pytest.approx(0.804, abs=0.001)
+    scores = results.metrics.set_index(["scheme", "metric"])["value"]
+    expected = {"c_index": 0.6524, "auc": 0.677, "oe_ratio": 1.017, "calibration_slope": 1.0562, "brier": 0.225}
+    assert {name: scores["external", name] for name in expected} == pytest.approx(expected, abs=0.005)
+    assert scores["external+centre", "oe_ratio"] == pytest.approx(1.19, abs=0.005)
+    benefit = results.tables["curves"].query("scheme == 'external' and curve == 'net benefit' and x == 0.23")
+    assert benefit["y"].item() == pytest.approx(0.3615, abs=0.005)
+
+
+def test_lung_runs_with_tiny_sites_and_missing_values(shared, tmp_path):
+    results = run(shared / "studies/lung.toml", tmp_path)
+    assert results.tables["cohorts"][["n", "n_sites"]].to_numpy().tolist() == [[227, 18]]
+    assert results.exclusions["scope"].value_counts().to_dict() == {"leave-site-out score": 10, "study": 1}
+    assert results.summary["value"].between(0.6, 0.7).all()
+    assert results.predictions["predicted"].between(0, 1).all()
+
+
+def test_relapse_is_said_not_to_carry_over(shared, tmp_path):
+    """The study with its Cox model alone; all nine take minutes."""
+    text = (shared / "studies/relapse.toml").read_text().replace('"../', f'"{shared.as_posix()}/')
+    (tmp_path / "study.toml").write_text(text[: text.index("[models.cox_adasyn]")] + text[text.index("[validation]") :])
+    results = run(tmp_path / "study.toml")
+    external = results.metrics.query("scheme == 'external' and metric == 'c_index'")["value"]
+    assert external.round(2).between(0.48, 0.57).tolist() == [True] * 6
+    assert verdicts(results)[0].headline.startswith(("Little carries over", "No evidence of prediction"))

@@ -10,8 +10,30 @@ if TYPE_CHECKING:
     from crosscohort.models.cpm import CPM
     from crosscohort.models.files import load_model
     from crosscohort.models.kernel_ridge import KernelRidge
+    from crosscohort.models.risk.cox import Cox
+    from crosscohort.models.risk.logistic import Logistic
+    from crosscohort.models.risk.napls import Napls2, Napls2Short
+    from crosscohort.models.risk.published import Published
+    from crosscohort.models.risk.stack import Stack
+    from crosscohort.models.risk.svm import SVM
 
-__all__ = ["CPM", "Cohort", "InputError", "KernelRidge", "Results", "load_model", "run", "validate"]
+__all__ = [
+    "CPM",
+    "SVM",
+    "Cohort",
+    "Cox",
+    "InputError",
+    "KernelRidge",
+    "Logistic",
+    "Napls2",
+    "Napls2Short",
+    "Published",
+    "Results",
+    "Stack",
+    "load_model",
+    "run",
+    "validate",
+]
 
 # Imported on first use, so that importing the package is quick.
 _HOMES = {
@@ -19,6 +41,13 @@ _HOMES = {
     "Cohort": "data.cohort",
     "InputError": "errors",
     "KernelRidge": "models.kernel_ridge",
+    "Cox": "models.risk.cox",
+    "Logistic": "models.risk.logistic",
+    "SVM": "models.risk.svm",
+    "Stack": "models.risk.stack",
+    "Published": "models.risk.published",
+    "Napls2": "models.risk.napls",
+    "Napls2Short": "models.risk.napls",
     "Results": "api",
     "load_model": "models.files",
     "run": "api",

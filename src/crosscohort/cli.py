@@ -62,21 +62,43 @@ def check(study: Path, /) -> None:
 
 
 @app.command
+def predict(model: str, data: Path, /, *, id: str | None = None) -> None:
+    """Print each person's risk as CSV, in the table's order.
+
+    Parameters
+    ----------
+    model
+        napls2, napls2-short, or the file of a clinical model.
+    data
+        A table with a row per person, and a column for each of the model's predictors.
+    id
+        The id column. By default participant_id, id or subject_id, or else the row number.
+    """
+    from crosscohort.predict import predict_table
+    from crosscohort.study.outputs import to_csv
+
+    rows, notes = predict_table(model, data, id)
+    print(*notes, sep="\n", file=sys.stderr)
+    print(to_csv(rows).decode(), end="")
+
+
+@app.command
 def demo(name: str = "sites", /, *, output: Output = None, jobs: Jobs = -1) -> None:
     """Write a simulated study with its data, and run it.
 
     Parameters
     ----------
     name
-        Which demo.
+        Which demo: "sites" (connectomes) or "psychosis" (clinical risk calculators).
     output
-        The folder for the study, its data and its results. By default crosscohort-demo.
+        The folder for the study, its data and its results. By default crosscohort-demo, or with -NAME added
+        for any demo but "sites".
     jobs
         How many cores to use. By default all.
     """
     from crosscohort.demo import write_demo
 
-    folder = output or Path("crosscohort-demo")
+    folder = output or Path("crosscohort-demo" + f"-{name}" * (name != "sites"))
     run(write_demo(name, folder), output=folder, jobs=jobs)
 
 

@@ -10,7 +10,11 @@ import pandas as pd
 
 from crosscohort.data.edges import Layout
 from crosscohort.data.ids import in_order
+from crosscohort.data.outcomes import Duration, OutcomeKind, event_flags, event_times, split_events, unit_of_time
 from crosscohort.errors import InputError, some
+from crosscohort.stats.survival import AT_ONCE, as_events, by_horizon
+
+_BY_PERSON = ("X", "y", "ids", "sites", "families", "centre_on")
 
 
 class Exclusion(NamedTuple):
@@ -29,9 +33,10 @@ class Cohort:
     Parameters
     ----------
     X : (n_people, n_features)
-        NaN where missing. Connectomes go in as vectors of edges, in Fisher z.
+        NaN where missing. Connectomes go in as vectors of edges, in Fisher z. A DataFrame may have categories.
     y : (n_people,)
-        A continuous outcome. People without it are left out, and listed.
+        Numbers for a continuous outcome; True and False for a binary one; for a time to an event, a DataFrame or
+        structured array with `event` and `time`. People without it are left out, and listed.
     ids : (n_people,), optional
         By default the index of the pandas inputs, or the row number. Pandas inputs are joined by their index.
     sites, families : (n_people,) labels, optional
@@ -44,6 +49,14 @@ class Cohort:
         Ids and family labels mean the same in cohorts of one source, such as one table.
     simulated : bool
         Makes the report and the model files say so.
+    features : DataFrame, optional
+        Predictors for the clinical models, where X holds connectomes.
+    positive : optional
+        The value of `y`, or of its `event`, that is the event. It makes a plain `y` binary.
+    horizon, time_unit : float and str
+        For a time to an event: by when its risk is asked, and the unit of both.
+    centre_on : (n_people,) bool, optional
+        The people whose means the update "centre" uses. By default everyone.
     """
 
     X: Any
@@ -59,18 +72,30 @@ class Cohort:
     simulated: bool = False
     layout: Layout | None = None
     exclusions: list[Exclusion] = field(default_factory=list)
+    features: Any = None
+    positive: object = None
+    horizon: float | None = None
+    time_unit: str = ""
+    centre_on: Any = None
+    kind: OutcomeKind = field(default="continuous", init=False)
     feature_order: tuple[str, ...] = field(default=(), init=False)  # the names of X's columns, or of its nodes
 
     def __post_init__(self) -> None:
         if self.role not in (None, "test"):
             raise InputError(f"role must be 'test' or None; got {self.role!r}.")
         self.outcome = self.outcome or str(getattr(self.y, "name", None) or "the outcome")
+        if isinstance(self.X, pd.DataFrame) and self.features is None and _has_text(self.X):
+            self.X, self.features = None, self.X
         node_names = self.layout.node_names if self.layout else None
         self.feature_order = node_names or tuple(map(str, getattr(self.X, "columns", ())))
         if isinstance(self.covariates, Mapping) and any(hasattr(own, "iloc") for own in self.covariates.values()):
             self.covariates = pd.DataFrame(self.covariates)
         index = self._join_by_index()
-        self.X, self.y = _floats(self.X, "X", ndim=2), _floats(self.y, "y", ndim=1).astype(float)
+        if self.features is not None:
+            self.features = pd.DataFrame(self.features).reset_index(drop=True).infer_objects().rename(columns=str)
+            _floats(self.features.select_dtypes("number"), "features", ndim=2)
+            self.X = np.empty((len(self.features), 0)) if self.X is None else self.X
+        self.X = _floats(self.X, "X", ndim=2)
         n_people = len(self.X)
         if self.ids is None:
             self.ids = np.arange(n_people) if index is None else index
@@ -78,21 +103,53 @@ class Cohort:
         table = pd.DataFrame(index=range(n_people)) if self.covariates is None else pd.DataFrame(self.covariates)
         self.covariates = table.reset_index(drop=True).infer_objects()
         self.sites, self.families = _labels(self.sites), _labels(self.families)
-        for name in ("y", "ids", "sites", "families", "covariates"):
-            if (given := getattr(self, name)) is not None and len(given) != n_people:
+        self.centre_on = None if self.centre_on is None else np.asarray(self.centre_on, dtype=bool)
+        for name in (*_BY_PERSON, "covariates", "features"):
+            if (given := getattr(self, name)) is not None and np.ndim(given) and len(given) != n_people:
                 raise InputError(f"X has {n_people} rows, but {name} has {len(given)}.")
+        self._read_outcome()
         if (repeated := pd.Index(self.ids).duplicated()).any():
             raise InputError(f"Duplicate id {some(np.unique(self.ids[repeated]))}. Each person needs one row.")
         order = in_order(self.ids.tolist())
         if (np.diff(order) < 0).any():
             vars(self).update(vars(self.take(order)))
 
+    def _read_outcome(self) -> None:
+        if parts := split_events(self.y):
+            if not isinstance(self.horizon, int | float | np.number) or not 0 < self.horizon < np.inf:
+                raise InputError(f"A time to an event needs a `horizon` above 0; got {self.horizon!r}.")
+            flags = event_flags(parts[0], self.positive, "event")
+            self.kind, self.y = "time-to-event", event_times(flags, parts[1], self.ids, "time")
+            self.time_unit = self.time_unit and unit_of_time(self.time_unit)
+        elif self.horizon is not None:
+            raise InputError("A horizon needs times: give y as a DataFrame with the columns 'event' and 'time'.")
+        elif self.positive is not None or pd.api.types.infer_dtype(np.ravel(self.y)) == "boolean":
+            self.kind, self.y = "binary", event_flags(np.ravel(self.y), self.positive, self.outcome)
+        else:
+            self.y = _floats(self.y, "y", ndim=1).astype(float)
+
+    @property
+    def follow_up(self) -> Duration | None:
+        return None if self.horizon is None else Duration(self.horizon, self.time_unit)
+
+    @property
+    def happened(self) -> np.ndarray:
+        """Who is known to have had the event by the horizon."""
+        return by_horizon(as_events(self.y), self.horizon or AT_ONCE)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """What clinical models read: `features`, or else X."""
+        if self.features is not None:
+            return self.features
+        return pd.DataFrame(self.X, columns=self.feature_order or [f"x{place}" for place in range(self.X.shape[1])])
+
     def _join_by_index(self) -> pd.Index | None:
         inputs = {name: given for name, given in vars(self).items() if isinstance(given, pd.Series | pd.DataFrame)}
         if not inputs:
             return None
         first, index = next((name, given.index) for name, given in inputs.items())
-        has_arrays = any(vars(self)[name] is not None for name in {"X", "y", "ids", "sites", "families"} - set(inputs))
+        has_arrays = any(vars(self)[name] is not None for name in {*_BY_PERSON, "features"} - set(inputs))
         for name, given in inputs.items():
             if given.index.equals(index):
                 continue
@@ -104,15 +161,20 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def n_features(self) -> int:
+        return self.X.shape[1] + (0 if self.features is None else self.features.shape[1])
+
     def __repr__(self) -> str:
-        return f"<Cohort '{self.name}': {len(self):,} people, {self.X.shape[1]:,} features>"
+        return f"<Cohort '{self.name}': {len(self):,} people, {self.n_features:,} features>"
 
     def take(self, rows: np.ndarray) -> Self:
         taken = copy(self)
-        for name in ("X", "y", "ids", "sites", "families"):
+        for name in _BY_PERSON:
             if (values := getattr(self, name)) is not None:
                 setattr(taken, name, values[rows])
         taken.covariates = self.covariates.iloc[rows].reset_index(drop=True)
+        taken.features = None if self.features is None else self.features.iloc[rows].reset_index(drop=True)
         return taken
 
     def without(self, reasons: np.ndarray) -> Self:
@@ -136,6 +198,10 @@ def design_matrix(covariates: pd.DataFrame) -> np.ndarray:
     if covariates.columns.empty:
         return np.empty((len(covariates), 0))
     return pd.get_dummies(covariates, dtype=float).to_numpy(dtype=float, na_value=0)
+
+
+def _has_text(table: pd.DataFrame) -> bool:
+    return any(pd.api.types.infer_dtype(column) in ("string", "categorical") for _, column in table.items())
 
 
 def _floats(given: Any, name: str, ndim: int) -> np.ndarray:

@@ -13,6 +13,8 @@ from crosscohort.errors import InputError, suggest
 
 BOUNDS = {"below": operator.lt, "above": operator.gt, "at_most": operator.le, "at_least": operator.ge}
 
+FEWEST_TO_A_LABEL = 5  # people, on average; fewer, and the labels of a column can single them out
+
 Value = bool | float | str
 Rule = Value | list[Value] | Mapping[str, float]
 
@@ -20,11 +22,17 @@ Rule = Value | list[Value] | Mapping[str, float]
 def reasons_to_leave_out(people: People, column: str, rule: Rule, keep: bool, is_site: bool) -> np.ndarray:
     """For each person, why the filter leaves them out, or ''. A missing value matches no rule."""
     matches, known = _match(people, column, rule, is_site)
-    # An id is no part of a reason, since reasons appear in the report.
-    wording = "on the list" if people.is_id(column) else _describe(rule)
+    wording = "on the list" if _names_people(people, column, rule, is_site) else _describe(rule)
     if keep:
         return np.select([~known, ~matches], [f"{column} is missing", f"{column} is not {wording}"], "")
     return np.where(matches, f"{column} is {wording}", "")
+
+
+def _names_people(people: People, column: str, rule: Rule, is_site: bool) -> bool:
+    """Whether the rule's values are ids or family labels, which must stay out of the report's reasons."""
+    if isinstance(rule, Mapping) or is_site:
+        return False
+    return people.is_id(column) or people.column(column, "labels").value_counts().mean() < FEWEST_TO_A_LABEL
 
 
 def _describe(rule: Rule) -> str:

@@ -13,6 +13,7 @@ from crosscohort.data import ids
 from crosscohort.data.text import MISSING, plain_name, read_rows, to_numbers
 from crosscohort.errors import InputError, some, suggest
 
+USUAL_ID = "participant_id"
 NUMERAL = r"[-+−]?[.,]?\d[\d.,\s%]*(?:[eE][-+]?\d+)?"  # meant as a number, even if it cannot be read as one
 SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
 
@@ -79,8 +80,10 @@ class Table:
             raise InputError(f"{self.path} has {matches.sum()} columns called '{name}'. Rename all but one.")
         return self.cells.iloc[:, matches.argmax()]
 
-    def ids(self, name: str) -> pd.Series:
-        """The ids of the rows that have one."""
+    def ids(self, name: str | None) -> pd.Series:
+        """The ids of the rows that have one; with no column named, the rows' numbers from 1."""
+        if name is None:
+            return pd.Series(range(1, len(self.cells) + 1), self.cells.index, dtype=str)
         found = self._present(name, ("",))
         if len(repeated := found[found.duplicated(keep=False)]):
             lines = " and ".join(map(str, repeated.index[repeated == repeated.iloc[0]][:5]))
@@ -150,7 +153,7 @@ class Table:
 class People:
     """The people of the first table, in order of id, with the columns of every table joined to them."""
 
-    def __init__(self, tables: Sequence[Table], id_column: str) -> None:
+    def __init__(self, tables: Sequence[Table], id_column: str | None) -> None:
         self.tables, self.id_column = tables, id_column
         own = tables[0].ids(id_column)
         self.lines_without_id = tables[0].cells.index.difference(own.index).tolist()
@@ -174,4 +177,4 @@ class People:
         return values.reindex(self._lines[place]).reset_index(drop=True)
 
     def is_id(self, name: str) -> bool:
-        return column_key(name) == column_key(self.id_column)
+        return self.id_column is not None and column_key(name) == column_key(self.id_column)

@@ -39,10 +39,12 @@ def find_twins(X: np.ndarray, others: np.ndarray | None = None) -> list[tuple[in
 
 def misalignment(X: np.ndarray, others: np.ndarray) -> float | None:
     """The correlation of two cohorts' mean connectomes, if both have a clear pattern and it is not the same."""
+    if X.shape[1] < FEWEST_FEATURES:
+        return None
     means = [_mean(cohort) for cohort in (X, others)]
     for cohort, mean in zip((X, others), means, strict=True):
         noise = np.nanmean((cohort - mean) ** 2) / len(cohort)
-        if len(mean) < FEWEST_FEATURES or mean.var() <= 5 * noise:
+        if mean.var() <= 5 * noise:
             return None
     r = float(np.corrcoef(means)[0, 1])
     return r if r < ALIGNED else None

@@ -1,7 +1,9 @@
 """What the validation engine and an estimator may expect of each other, beyond scikit-learn's own rules.
 
 Metadata: a `fit` that requests `covariates`, `families` (or `groups`) or `sites` gets the training people's.
-Artefacts: a fitted estimator may describe itself in `artefacts_`, a number per name.
+One that requests `for_stack` is told when a stack will read its `inner_scores_`.
+Artefacts: a fitted estimator may describe itself in `artefacts_`, a number or a vector (n_features,) per name.
+Cost: an estimator may lower the default `repeats` and `permutations` with `default_runs`, and state `most_people`.
 Speed: an estimator may offer `batched(X, **metadata)`, which returns a `Solver`.
 """
 
@@ -14,14 +16,23 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from crosscohort.stats.splits import codes
 
-UNINFORMED = "uninformed"  # the artefact of a fit that had nothing to go on, and predicts the training mean
+# Artefacts that the report speaks of.
+UNINFORMED = "uninformed"  # the fit had nothing to go on, and predicts the training mean
+UNCONVERGED = "unconverged"
+CONSTANT = "constant"  # for each feature, whether all training people had one value of it
+WEIGHTS = "weights"  # of the standardised features, at unit length
 
 
 class Answers(NamedTuple):
-    """predicted : (n_runs, n_people), NaN where untested; artefacts : (n_runs, n_folds) each."""
+    """predicted : (n_runs, n_people), NaN where untested; artefacts : (n_runs, n_folds, ...) each.
+
+    scores : (n_runs, n_people), from a risk model, which is asked for one fold at a time. Tested people have the
+    fit's scores, and training people those of the inner folds that held them out.
+    """
 
     predicted: np.ndarray
     artefacts: dict[str, np.ndarray]
+    scores: Any = None
 
 
 # Takes outcomes and partitions, both (n_runs, n_people), and answers as `fit` and `predict` would, fold by

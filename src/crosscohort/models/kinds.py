@@ -1,10 +1,27 @@
 """The models that study files and model files can name."""
 
-from crosscohort.models.contract import ConnectomeRegressor
+from typing import Any
+
 from crosscohort.models.cpm import CPM
 from crosscohort.models.kernel_ridge import KernelRidge
+from crosscohort.models.risk.cox import Cox
+from crosscohort.models.risk.logistic import Logistic
+from crosscohort.models.risk.napls import Napls2, Napls2Short
+from crosscohort.models.risk.published import Published
+from crosscohort.models.risk.stack import Stack
+from crosscohort.models.risk.svm import SVM
 
-KINDS: dict[str, type[ConnectomeRegressor]] = {"cpm": CPM, "kernel_ridge": KernelRidge}
+BUILT_IN: dict[str, type[Published]] = {"napls2": Napls2, "napls2-short": Napls2Short}
+KINDS: dict[str, Any] = {
+    "cpm": CPM,
+    "kernel_ridge": KernelRidge,
+    "cox": Cox,
+    "logistic": Logistic,
+    "svm": SVM,
+    "stack": Stack,
+    "published": Published,
+    **BUILT_IN,
+}
 
 
 def kind_of(model: object) -> str | None:

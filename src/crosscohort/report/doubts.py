@@ -43,7 +43,7 @@ def of_result(findings: Findings, row: Any, q: float, n_tests: int) -> Iterator[
     if row.scheme == "leave-site-out" and ((sites := lookup.site_scores(findings, row)) <= 0).any():
         yield f"At {(sites <= 0).sum()} of {len(sites)} sites the correlation is zero or negative."
     yield from _of_confounds(findings, row)
-    yield from _of_subgroups(findings, row)
+    yield from of_subgroups(findings, row)
 
 
 def _of_confounds(findings: Findings, row: Any) -> Iterator[str]:
@@ -69,7 +69,7 @@ def _of_confounds(findings: Findings, row: Any) -> Iterator[str]:
             yield f"With {name} held fixed{where}, r goes from {number(model.value)} to {with_interval(fixed)}."
 
 
-def _of_subgroups(findings: Findings, row: Any) -> Iterator[str]:
+def of_subgroups(findings: Findings, row: Any) -> Iterator[str]:
     subgroups = of_trial(findings.tables["subgroups"], row).dropna(subset="low")
     for (name, metric), own in subgroups.groupby(["subgroup", "metric"], sort=False):
         highest, lowest = next(own.nlargest(1, "low").itertuples()), next(own.nsmallest(1, "high").itertuples())

@@ -8,16 +8,25 @@ import numpy as np
 
 from crosscohort.errors import count
 from crosscohort.models.files import FittedModel
+from crosscohort.models.risk.calibrated import Calibrated
+from crosscohort.report.risk import methods as risk
 from crosscohort.report.words import listed
 from crosscohort.validation.engine import SPLITS_PER_PERMUTATION
 from crosscohort.validation.estimates import N_RESAMPLES
 from crosscohort.validation.findings import Findings
 
 REFERENCES = {
+    "Cannon et al. 2016": "Cannon TD, et al. (2016). An individualized risk calculator for research in prodromal "
+    "psychosis. American Journal of Psychiatry 173.",
     "Chopra et al. 2022": "Chopra S, et al. (2022). Reliable and generalizable brain-based predictions of "
     "cognitive functioning across common psychiatric illness.",
+    "Grambsch and Therneau 1994": "Grambsch PM, Therneau TM (1994). Proportional hazards tests and diagnostics based "
+    "on weighted residuals. Biometrika 81.",
+    "He et al. 2008": "He H, et al. (2008). ADASYN: adaptive synthetic sampling approach for imbalanced learning.",
     "Horien et al. 2023": "Horien C, et al. (2023). A generalizable connectome-based marker of in-scan sustained "
     "attention in neurodiverse youth.",
+    "Koutsouleris et al. 2021": "Koutsouleris N, et al. (2021). Toward generalizable and transdiagnostic tools for "
+    "psychosis prediction. Biological Psychiatry 90.",
     "Nadeau and Bengio 2003": "Nadeau C, Bengio Y (2003). Inference for the generalization error. Machine Learning 52.",
 }
 
@@ -25,7 +34,12 @@ REFERENCES = {
 def methods(findings: Findings) -> tuple[list[str], list[str]]:
     """Paragraphs, and the references that they cite."""
     models = {name: model for (name, _), model in findings.models.items()}
-    parts = [_people(findings), (_model(name, model) for name, model in models.items()), _tests(findings)]
+    parts = [list(_people(findings)), [_model(name, model) for name, model in models.items()], list(_tests(findings))]
+    if findings.outcome_kind == "continuous":
+        parts[2] += _of_correlations(findings)
+    else:
+        parts[1] += risk.training(findings)
+        parts[2] += risk.tests(findings)
     paragraphs = [" ".join(sentences) for sentences in (*parts, _inference(findings))]
     return paragraphs, [entry for key, entry in REFERENCES.items() if key in " ".join(paragraphs)]
 
@@ -38,10 +52,10 @@ def _people(findings: Findings) -> Iterator[str]:
         sites = f" from {row.n_sites} sites" * (row.n_sites > 1)
         families = f" in {row.n_families:,} families" * (row.n_families < row.n)
         incomplete = f" ({row.n_incomplete:,} lacked some)" * bool(row.n_incomplete)
-        yield (
-            f"{subject} had {count(row.n)}{families}{sites}, with {row.n_features:,} features each{incomplete}; "
-            f"{row.outcome} had a mean of {row.mean:.4g} (SD {row.sd:.3g})."
-        )
+        features = f", with {row.n_features:,} features each{incomplete}" * bool(row.n_features)
+        outcome = f"{row.outcome} had a mean of {row.mean:.4g} (SD {row.sd:.3g})"
+        outcome = outcome if findings.outcome_kind == "continuous" else risk.outcome(row, findings.horizon)
+        yield f"{subject} had {count(row.n)}{families}{sites}{features}; {outcome}."
     if any(model.manifest["values"] in ("r", "z") for model in findings.models.values()):
         yield "The features were connectome edges, as Fisher z."
     if findings.adjust_for:
@@ -49,9 +63,11 @@ def _people(findings: Findings) -> Iterator[str]:
 
 
 def _model(name: str, model: FittedModel) -> str:
-    describe = {"cpm": _cpm, "kernel_ridge": _kernel_ridge}.get(model.manifest["kind"])
-    what = describe(model.estimator) if describe else f"the estimator {' '.join(repr(model.estimator).split())}."
-    return f"Model {name} was {what}"
+    is_wrapped = isinstance(model.estimator, Calibrated)
+    estimator = model.estimator.estimator if is_wrapped else model.estimator
+    describe = ({"cpm": _cpm, "kernel_ridge": _kernel_ridge} | risk.DESCRIPTIONS).get(model.manifest["kind"])
+    what = describe(estimator) if describe else f"the estimator {' '.join(repr(estimator).split())}."
+    return f"Model {name} was {what}" + f" {risk.CALIBRATED}" * is_wrapped
 
 
 def _cpm(model: Any) -> str:
@@ -84,11 +100,13 @@ def _kernel_ridge(model: Any) -> str:
 
 def _tests(findings: Findings) -> Iterator[str]:
     summary, cohorts, protocol = findings.summary, findings.tables["cohorts"], findings.protocol
-    trials = summary.drop_duplicates(["train", "test", "scheme"]).sort_values("scheme", kind="stable")
+    trials = summary.drop_duplicates(["train", "test", "design"]).sort_values("scheme", kind="stable")
     designs = [
         row.design + f" in {row.train}" * (row.scheme != "external" and len(cohorts) > 1) for row in trials.itertuples()
     ]
     yield f"The tests were: {'; '.join(designs)}."
+    if "cv" not in summary["scheme"].to_numpy():
+        return
     yield (
         "Everything was learned on training people alone"
         + ", and all models saw the same splits." * (summary["model"].nunique() > 1)
@@ -96,11 +114,15 @@ def _tests(findings: Findings) -> Iterator[str]:
     )
     if (cohorts["n_families"] < cohorts["n"]).any() and not protocol.fold_column:
         yield "Families, and connectomes taken for one person, were never split."
-    cv = set(findings.metrics.loc[findings.metrics["scheme"] == "cv", "metric"])
     if protocol.uses_splits:
         yield "Scores are means over the splits."
     elif isinstance(protocol.folds, int) and protocol.repeats > 1:
         yield "Cross-validated scores are medians over the repeats."
+
+
+def _of_correlations(findings: Findings) -> Iterator[str]:
+    summary, protocol = findings.summary, findings.protocol
+    cv = set(findings.metrics.loc[findings.metrics["scheme"] == "cv", "metric"])
     if "pearson" in cv and not protocol.uses_splits:
         yield "For r and rho, predictions were z-scored and outcomes centred in each test fold before pooling."
     if "pearson_within_site" in summary["metric"].to_numpy():
@@ -123,14 +145,18 @@ def _inference(findings: Findings) -> Iterator[str]:
         if protocol.null == "matched" or protocol.uses_splits:
             n_each = protocol.repeats if protocol.null == "matched" else min(protocol.repeats, SPLITS_PER_PERMUTATION)
             each = count(n_each, "split") if protocol.uses_splits else "every repeat"
-        yield (
-            f"One-sided p-values came from {count(protocol.permutations, 'permutation')} of {what}{limits}; each "
-            f"refitted everything on {each}."
-        )
+        schemes, how = set(findings.summary["scheme"]), []
+        how += [f"each refitted everything on {each}"] * ("cv" in schemes)
+        if findings.outcome_kind != "continuous" and "external" in schemes:
+            how.append("in an external cohort its own outcomes were permuted against the finished model")
+        permutations = count(protocol.permutations, "permutation")
+        yield f"One-sided p-values came from {permutations} of {what}{limits}; {', and '.join(how)}."
     yield (
         f"The 95% intervals came from {N_RESAMPLES} resamples of {'families' if related else 'people'}, widened for "
         "cross-validated scores by factors calibrated on simulations."
     )
+    if findings.outcome_kind != "continuous":
+        yield "For shares and rankings they were Wilson's, at the sample size that resamples or counts implied."
     if findings.tables["comparisons"]["p"].notna().any():
         corrected = "the corrected resampled t-test on random splits (Nadeau and Bengio 2003), and otherwise by "
         yield (
@@ -140,6 +166,6 @@ def _inference(findings: Findings) -> Iterator[str]:
     if protocol.confounds:
         yield (
             f"For {listed(protocol.confounds)}, a linear model of the confound alone was scored on the same splits, "
-            "and prediction and outcome were correlated with the confound held fixed."
+            "and the model was scored again with the confound held fixed."
         )
     yield f"The analysis ran in crosscohort {version('crosscohort')}, with seed {findings.seed}."

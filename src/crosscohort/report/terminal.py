@@ -1,5 +1,6 @@
 """Progress bars, and results and plans as text."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -11,12 +12,16 @@ from rich.table import Table
 
 from crosscohort.errors import count, some
 from crosscohort.report.flow import flows
+from crosscohort.report.risk.lookup import untouched
+from crosscohort.report.risk.methods import outcome
 from crosscohort.report.verdict import verdicts
-from crosscohort.report.words import interval, listed, number, p_value, trial_name
-from crosscohort.validation.evaluate import Evaluation, Progress, describe
-from crosscohort.validation.findings import Findings
+from crosscohort.report.words import interval, listed, number, p_value, short_name, trial_name
+from crosscohort.validation.engine import Advance, Progress
+from crosscohort.validation.evaluate import Evaluation, describe
+from crosscohort.validation.findings import TRIAL, Findings
 
 SIMULATED = "These data are simulated."
+MOST_BARS, MOST_ROWS = 12, 20
 
 
 def _console() -> Console:
@@ -25,20 +30,38 @@ def _console() -> Console:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    label = progress.TextColumn("{task.description}", markup=False)
+    """On standard error. A log file, where bars cannot move, gets a line as each step starts."""
+    console, label = Console(stderr=True), progress.TextColumn("{task.description}", markup=False)
     columns = label, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()
-    with progress.Progress(*columns, console=Console(stderr=True)) as bars:
-        yield lambda name, n_runs: partial(bars.advance, bars.add_task(name, total=n_runs))
+    with progress.Progress(*columns, console=console, disable=not console.is_terminal) as bars:
+        started = time.monotonic()
+
+        def start(name: str, n_runs: int) -> Advance:
+            if not console.is_terminal:
+                console.out(f"[{time.monotonic() - started:4.0f} s] {name}", highlight=False)
+            for task in bars.tasks[: max(len(bars.tasks) - MOST_BARS + 1, 0)]:
+                bars.update(task.id, visible=False)
+            return partial(bars.advance, bars.add_task(name, total=n_runs))
+
+        yield start
 
 
 def show_results(findings: Findings) -> None:
-    console, one_cohort = _console(), len(findings.tables["cohorts"]) == 1
+    console, tests = _console(), untouched(findings.summary)
+    score = "r" if findings.outcome_kind == "continuous" else short_name(tests["metric"].iloc[0])
+    is_long = findings.outcome_kind != "continuous" and len(tests) > MOST_ROWS
     table = Table("model", "test", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in ("n", "r", "95% interval", "p"):
+    for heading in ("n", f"median {score}", "range") if is_long else ("n", score, "95% interval", "p"):
         table.add_column(heading, justify="right", no_wrap=True)
-    for row in findings.summary.itertuples():
-        name = trial_name(row, one_cohort) + " (within sites)" * (row.metric == "pearson_within_site")
-        table.add_row(row.model, name, f"{row.n:,}", number(row.value), interval(row), p_value(row.p))
+    for _, own in tests.groupby(TRIAL if is_long else tests.index, sort=False):
+        row, values = next(own.itertuples()), own["value"].astype(float)
+        name = trial_name(row, len(findings.tables["cohorts"]) == 1)
+        if is_long:
+            figures = [number(values.median()), f"{number(values.min())} to {number(values.max())}" * (len(own) > 1)]
+        else:
+            name += " (within sites)" * row.metric.endswith("within_site")
+            figures = [number(row.value), interval(row), p_value(row.p)]
+        table.add_row(row.model if len(own) == 1 else count(len(own), "model"), name, f"{row.n:,}", *figures)
     console.print(table)
     lines = [SIMULATED] * findings.simulated + findings.notes
     for verdict in verdicts(findings):
@@ -49,7 +72,8 @@ def show_results(findings: Findings) -> None:
 def show_plan(evaluation: Evaluation) -> None:
     plan, tables = evaluation.plan, describe(evaluation.plan)
     lines = [SIMULATED] * any(cohort.simulated for cohort in evaluation.cohorts)
-    for flow, people in zip(flows(tables["cohorts"], tables["exclusions"]), plan.cohorts, strict=True):
+    described = flows(tables["cohorts"], tables["exclusions"]), tables["cohorts"].itertuples()
+    for flow, row, people in zip(*described, plan.cohorts, strict=True):
         cohort, out = people.cohort, tables["exclusions"]
         sites = f", at {flow.n_sites} sites" * (flow.n_sites > 1)
         lines.append(f"Cohort {flow.cohort}: {flow.n:,} of {count(flow.n_listed)} are in{sites}.")
@@ -57,18 +81,23 @@ def show_plan(evaluation: Evaluation) -> None:
             lines.append(f"  {len(own):,} out of the {scope}, as {reason}: {some(own['id'])}")
         if cohort.layout:
             lines.append(f"  connectomes: {cohort.layout.n_nodes} nodes, stored as {cohort.layout.values}")
-        lines += [f"  {name}: {_describe(column)}" for name, column in cohort.covariates.items()]
-        lines.append(f"  outcome {cohort.outcome}: {_describe(pd.Series(cohort.y))}")
+        columns = dict(cohort.covariates.items()) | ({} if cohort.features is None else dict(cohort.features.items()))
+        lines += [f"  {name}: {_describe(column)}" for name, column in columns.items()]
+        if cohort.kind == "continuous":
+            lines.append(f"  outcome {cohort.outcome}: {_describe(pd.Series(cohort.y))}")
+        else:
+            lines.append(f"  outcome: {outcome(row, cohort.follow_up)}")
     for cohort_name, first, other_name, second, r in plan.twins:
         lines.append(f"Taken for one person: {first} of {cohort_name} and {second} of {other_name} (r = {r:.2f}).")
     lines += plan.notes
     permutations = count(evaluation.protocol.permutations, "permutation")
     lines.append(f"Ready to run {listed(list(evaluation.models))}, with {permutations}:")
-    lines += [f"  {trial.cohorts[0].name}: {trial.design}" for trial in plan.trials]
+    lines += [f"  {trial.names['train']}: {trial.design}" for trial in plan.trials]
     _console().print("\n".join(lines), soft_wrap=True)
 
 
 def _describe(column: pd.Series) -> str:
+    missing = f"; {column.isna().sum():,} missing" * bool(column.isna().any())
     if pd.api.types.is_numeric_dtype(column):
-        return f"numbers from {column.min():.4g} to {column.max():.4g}, mean {column.mean():.4g}"
-    return f"categories {some(sorted(column.dropna().unique()), most=10)}"
+        return f"numbers from {column.min():.4g} to {column.max():.4g}, mean {column.mean():.4g}{missing}"
+    return f"categories {some(sorted(column.dropna().unique()), most=10)}{missing}"

@@ -1,6 +1,5 @@
 """The answer in plain words: how well, how sure, against which baseline, and what speaks against it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,24 +7,15 @@ import numpy as np
 from crosscohort.errors import count
 from crosscohort.report import doubts, lookup
 from crosscohort.report.lookup import LEVEL, outcome_of, predicts
-from crosscohort.report.words import interval, listed, number, p_phrase, trial_name
+from crosscohort.report.risk.verdict import risk_verdicts
+from crosscohort.report.words import WHERE, Verdict, interval, listed, number, p_phrase, trial_name
 from crosscohort.stats.significance import q_values
 from crosscohort.validation.findings import Findings
 
-WHERE = {"external": "in another cohort", "leave-site-out": "at sites it has not seen", "cv": "in held-out people"}
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """`tone` is "yes", "mixed", "no" or "open"."""
-
-    tone: str
-    headline: str
-    evidence: list[str]
-    doubts: list[str]
-
 
 def verdicts(findings: Findings) -> list[Verdict]:
+    if findings.outcome_kind != "continuous":
+        return risk_verdicts(findings)
     rows = lookup.hardest(findings)
     q = dict(zip((row.Index for row in rows), q_values(np.array([row.p for row in rows])), strict=True))
     models = findings.summary["model"].unique()

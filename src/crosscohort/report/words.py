@@ -1,9 +1,14 @@
 """Numbers and names as a reader should see them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from crosscohort.validation.protocol import Protocol
+from crosscohort.validation.trials import PUBLISHED
 
 METRIC_NAMES = {
     "pearson": "r",
@@ -15,18 +20,71 @@ METRIC_NAMES = {
     "rmse": "root mean squared error",
     "mae": "mean absolute error",
     "mean_error": "mean error",
+    "c_index": "C-index",
+    "c_index_within_site": "C-index within sites",
+    "auc": "AUC",
+    "auc_within_site": "AUC within sites",
+    "balanced_accuracy": "balanced accuracy",
+    "oe_ratio": "ratio of observed to expected events",
+    "brier": "Brier score",
 }
-IN_OUTCOME_UNITS = ("rmse", "mae", "mean_error")
+IN_OUTCOME_UNITS = ("rmse", "mae", "mean_error", "ratio")
+IN_PERCENT = ("sensitivity", "specificity", "balanced_accuracy", "ppv", "npv", "ece")
+UPDATES = {"centre_all": "Centred", "percentile": "Percentile cut-off", "baseline": "Baseline refitted"}
+WHERE = {"external": "in another cohort", "leave-site-out": "at sites it has not seen", "cv": "in held-out people"}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`tone` is "yes", "mixed", "no" or "open"."""
+
+    tone: str
+    headline: str
+    evidence: list[str]
+    doubts: list[str]
 
 
 def number(value: float, metric: str = "pearson") -> str:
     """Two decimals, or three figures for what is in the outcome's units."""
     if np.isnan(value):
         return "–"
-    text = f"{round(value, 2) + 0:.2f}"
+    if metric in IN_PERCENT:
+        return percent(value)
+    text = f"{value:.3f}" if metric == "brier" else f"{round(value, 2) + 0:.2f}"
     if metric in IN_OUTCOME_UNITS:
         text = f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
     return text.replace("-", "−")
+
+
+def percent(share: float) -> str:
+    """Whole, but for a share that would round to nothing or everything."""
+    if np.isnan(share):
+        return "–"
+    return (
+        f"{share:.1%}" if 0.0005 < abs(share) < 0.005 or 0.995 < share < 1 else f"{round(share, 2) + 0:.0%}"
+    ).replace("-", "−")
+
+
+def span(values: pd.Series, form: Callable[[float], str] = number) -> str:
+    """The median and range, or the one value."""
+    low, typical, high = map(form, values.astype(float).quantile([0, 0.5, 1]))
+    return typical if low == high else f"typically {typical} (from {low} to {high})"
+
+
+def short_name(metric: str) -> str:
+    return METRIC_NAMES[metric.removesuffix("_within_site")]
+
+
+def update_title(update: str, protocol: Protocol) -> str:
+    rules = [
+        " or ".join(map(str, np.ravel(rule))) for rule in protocol.centre_on.values() if not isinstance(rule, dict)
+    ]
+    group = rules[0] if len(rules) == 1 and len(rules[0]) < 12 and rules[0].isalpha() else "a subgroup"
+    return UPDATES.get(update) or "Centred" + f" on {group}" * bool(protocol.centre_on)
+
+
+def trial_slug(row: Any) -> str:
+    return f"{row.train}-{f'to-{row.test}' if row.scheme == 'external' else row.scheme}"
 
 
 def interval(row: Any) -> str:
@@ -55,6 +113,8 @@ def listed(items: Sequence[str]) -> str:
 
 
 def trial_name(row: Any, one_cohort: bool) -> str:
+    if row.scheme == "external" and row.train == PUBLISHED:
+        return "As published" + f", in {row.test}" * (not one_cohort)
     if row.scheme == "external":
         return f"External, {row.train} to {row.test}"
     return ("Cross-validation" if row.scheme == "cv" else "Leave-site-out") + f", {row.train}" * (not one_cohort)

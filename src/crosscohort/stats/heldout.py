@@ -1,9 +1,9 @@
 """Predictions for people whom the model did not see: what every score is computed from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.stats import rankdata
@@ -21,6 +21,8 @@ class HeldOut:
     sites, families : (n_people,) codes
     """
 
+    by_run: ClassVar[tuple[str, ...]] = ("observed", "predicted", "folds")
+
     observed: np.ndarray
     predicted: np.ndarray
     folds: np.ndarray
@@ -30,9 +32,10 @@ class HeldOut:
     @classmethod
     def stack(cls, batches: Sequence[Self]) -> Self:
         """The runs of several batches on the same people."""
-        by_run = zip(*((batch.observed, batch.predicted, batch.folds) for batch in batches), strict=True)
-        observed, predicted, folds = map(np.concatenate, by_run)
-        return replace(batches[0], observed=observed, predicted=predicted, folds=folds)
+        return batches[0]._with(lambda name: np.concatenate([getattr(batch, name) for batch in batches]))
+
+    def _with(self, by_run: Callable[[str], np.ndarray], **changes: Any) -> Self:
+        return replace(self, **{name: by_run(name) for name in self.by_run} | changes)
 
     @cached_property
     def tested(self) -> np.ndarray:
@@ -57,14 +60,14 @@ class HeldOut:
         return len(folds) < SMALLEST_FOLD * len(np.unique(folds))
 
     def take(self, people: np.ndarray) -> Self:
-        observed, predicted, folds = (a[:, people] for a in (self.observed, self.predicted, self.folds))
-        return type(self)(observed, predicted, folds, codes(self.sites[people]), codes(self.families[people]))
+        sites, families = codes(self.sites[people]), codes(self.families[people])
+        return self._with(lambda name: getattr(self, name)[:, people], sites=sites, families=families)
+
+    def runs(self, chosen: np.ndarray | slice) -> Self:
+        return self._with(lambda name: getattr(self, name)[chosen])
 
     def first_runs(self, n_runs: int) -> Self:
-        if len(self.folds) <= n_runs:
-            return self
-        observed, predicted, folds = (a[:n_runs] for a in (self.observed, self.predicted, self.folds))
-        return replace(self, observed=observed, predicted=predicted, folds=folds)
+        return self if len(self.folds) <= n_runs else self.runs(slice(n_runs))
 
     def without_training_mean(self) -> Self:
         """Predictions less the mean outcome of the other folds, which a shrunken model mostly repeats.
@@ -79,15 +82,15 @@ class HeldOut:
 
     def holding_fixed(self, columns: np.ndarray) -> Self:
         """What is left of outcome and prediction after the sites and `columns` (n_people, n_columns)."""
+        observed, predicted = (self.left_over(values, columns) for values in (self.observed, self.predicted))
+        return replace(self, observed=observed, predicted=predicted)
+
+    def left_over(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         columns = np.hstack([columns, np.eye(self.sites.max() + 1)[self.sites]])
         tested = self.tested[:1] if (self.tested == self.tested[0]).all() else self.tested
-
-        def left_over(values: np.ndarray) -> np.ndarray:
-            values = self.centred(values)
-            rest = values - least_squares(columns, values, tested)
-            return np.where(np.abs(rest) > 1e-9 * np.abs(values).max(), rest, 0)
-
-        return replace(self, observed=left_over(self.observed), predicted=left_over(self.predicted))
+        values = self.centred(values)
+        rest = values - least_squares(columns, values, tested)
+        return np.where(np.abs(rest) > 1e-9 * np.abs(values).max(), rest, 0)
 
     def centred(self, values: np.ndarray, groups: np.ndarray | int = 0) -> np.ndarray:
         """`values` less their group's mean in each run; exactly 0 where untested, or constant in a group."""
@@ -104,10 +107,13 @@ class HeldOut:
     @cached_property
     def within_folds(self) -> tuple[np.ndarray, np.ndarray]:
         """The outcome centred, and the prediction z-scored, in each test fold."""
-        predicted = self.centred(self.predicted, self.folds)
-        spread = np.sqrt(self._group_means(predicted**2, self.folds))
-        scores = np.divide(predicted, spread, out=np.zeros_like(predicted), where=spread > 0)
-        return self.centred(self.observed, self.folds), scores
+        return self.centred(self.observed, self.folds), self.z_scores(self.predicted)
+
+    def z_scores(self, values: np.ndarray) -> np.ndarray:
+        """Within each test fold."""
+        values = self.centred(values, self.folds)
+        spread = np.sqrt(self._group_means(values**2, self.folds))
+        return np.divide(values, spread, out=np.zeros_like(values), where=spread > 0)
 
     @cached_property
     def errors(self) -> np.ndarray:

@@ -6,7 +6,7 @@ A score that the people at hand cannot define is NaN.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,19 +41,20 @@ OF_CORRELATION, OF_R2, OF_ERROR = Widening(2.1, 2.1, 1), Widening(1.85, 2.6, 1.9
 @dataclass(frozen=True)
 class Metric:
     name: str
-    score: Callable[[HeldOut, np.ndarray], np.ndarray]
+    score: Callable[[Any, np.ndarray], np.ndarray]
     scale: Scale
     widening: Widening
     higher_is_better: bool = True
     power: int | None = None  # for an error: this power of it is a mean over people
+    size: Callable[[Any], float] | None = None  # for a share: how many independent tries it rests on
 
 
-def _ratio(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+def ratio(above: np.ndarray, below: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
     return np.divide(above, below, out=np.full(above.shape, otherwise, dtype=float), where=below > 0)
 
 
 def _mean(held: HeldOut, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return _ratio(values @ weights, held.tested @ weights)
+    return ratio(values @ weights, held.tested @ weights)
 
 
 def _spread(values: np.ndarray, weights: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +70,7 @@ def _correlation(held: HeldOut, observed: np.ndarray, predicted: np.ndarray, wei
     observed_sum, observed_spread = _spread(observed, weights, size)
     predicted_sum, predicted_spread = _spread(predicted, weights, size)
     products = (observed * predicted) @ weights - observed_sum * predicted_sum / size
-    r = _ratio(products, np.sqrt(observed_spread * predicted_spread), otherwise=0)
+    r = ratio(products, np.sqrt(observed_spread * predicted_spread), otherwise=0)
     return np.where((observed_spread > 0) & (size > 2), r.clip(-1, 1), np.nan)
 
 
@@ -104,13 +105,13 @@ def pearson_within_site(held: HeldOut, weights: np.ndarray) -> np.ndarray:
         (our_sum, our_spread), (their_sum, their_spread) = (_spread(v, own_weights, size) for v in (ours, theirs))
         sums += our_spread, their_spread, (ours * theirs) @ own_weights - our_sum * their_sum / size, size - 1
     observed_spread, predicted_spread, products, degrees_of_freedom = sums
-    r = _ratio(products, np.sqrt(observed_spread * predicted_spread), otherwise=0)
+    r = ratio(products, np.sqrt(observed_spread * predicted_spread), otherwise=0)
     return np.where((observed_spread > 0) & (degrees_of_freedom > 1), r.clip(-1, 1), np.nan)
 
 
 def r2(held: HeldOut, weights: np.ndarray) -> np.ndarray:
     _, total = _spread(held.centred(held.observed), weights, np.maximum(held.tested @ weights, 1))
-    return 1 - _ratio(held.errors**2 @ weights, total)
+    return 1 - ratio(held.errors**2 @ weights, total)
 
 
 def rmse(held: HeldOut, weights: np.ndarray) -> np.ndarray:
@@ -125,7 +126,7 @@ def mean_error(held: HeldOut, weights: np.ndarray) -> np.ndarray:
     return _mean(held, held.errors, weights)
 
 
-METRICS = {
+CONTINUOUS_METRICS = {
     metric.name: metric
     for metric in (
         Metric("pearson", pearson, FISHER_Z, OF_CORRELATION),

@@ -1,4 +1,6 @@
-"""p-values and q-values."""
+"""p-values, q-values and intervals."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -36,3 +38,33 @@ def q_values(p_values: np.ndarray) -> np.ndarray:
     known = ~np.isnan(q)
     q[known] = stats.false_discovery_control(q[known])
     return q
+
+
+def wilson(share: Any, size: Any, quantile: float = 1.96) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's interval for a share of `size` independent tries, which need not be a whole number."""
+    slack = quantile**2 / size
+    centre, reach = share + slack / 2, np.sqrt(slack * (share * (1 - share) + slack / 4))
+    return np.clip((centre - reach) / (1 + slack), 0, share), np.clip((centre + reach) / (1 + slack), share, 1)
+
+
+class Quade(NamedTuple):
+    mean_ranks: np.ndarray  # (n_models,); 1 is the highest score
+    statistic: float
+    p: float
+
+
+def quade(scores: np.ndarray) -> Quade:
+    """Quade's test that models differ, from their scores (n_blocks, n_models) in separate groups of people.
+
+    Near-identical models would count as many, so the degrees of freedom get Greenhouse and Geisser's correction.
+    """
+    (n_blocks, n_models), scores = scores.shape, scores.round(10)
+    ranks, weights = stats.rankdata(-scores, axis=1), stats.rankdata(np.ptp(scores, axis=1).round(10))
+    weighted = weights[:, None] * (ranks - (n_models + 1) / 2)
+    rest = weighted - weighted.mean(axis=0)
+    between, within = n_blocks * np.sum(weighted.mean(axis=0) ** 2), np.sum(rest**2)
+    mean_ranks = np.average(ranks, axis=0, weights=weights)
+    if within == 0:
+        return Quade(mean_ranks, np.nan, 1.0 if between == 0 else 0.5 ** (n_blocks - 1))
+    statistic, n_distinct = (n_blocks - 1) * between / within, within**2 / np.sum((rest.T @ rest) ** 2)
+    return Quade(mean_ranks, statistic, float(stats.f.sf(statistic, n_distinct, n_distinct * (n_blocks - 1))))

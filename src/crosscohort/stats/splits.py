@@ -37,12 +37,28 @@ def each_split(partition: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndar
         yield fold, np.flatnonzero(trains), np.flatnonzero(partition == fold)
 
 
-def deal_folds(n_folds: int, n_repeats: int, families: np.ndarray, strata: np.ndarray, rng: Generator) -> np.ndarray:
-    """Partitions (n_repeats, n_people) with whole families, even sizes and an even share of each stratum."""
+def one_fold(folds: np.ndarray, fold: int) -> np.ndarray:
+    """Partitions in which only that fold is tested, as fold 0."""
+    return np.select([folds == fold, folds == ABSENT], [0, ABSENT], TRAIN_ONLY)
+
+
+def deal_folds(
+    n_folds: int,
+    n_repeats: int,
+    families: np.ndarray,
+    strata: np.ndarray,
+    rng: Generator,
+    classes: np.ndarray | None = None,
+) -> np.ndarray:
+    """Partitions (n_repeats, n_people) with whole families, even sizes and an even share of each stratum.
+
+    `classes` (n_people,), such as who had an event, are shared out evenly before the strata are.
+    """
     _, first, sizes = np.unique(families, return_index=True, return_counts=True)
     shape = (n_repeats, len(sizes))
     stratum_order = rng.random((n_repeats, strata.max() + 1))[:, strata[first]]
-    queue = np.lexsort((rng.random(shape), stratum_order, np.broadcast_to(-sizes, shape)))
+    by_class, by_size = (np.broadcast_to(key, shape) for key in (_family_classes(families, classes), -sizes))
+    queue = np.lexsort((rng.random(shape), stratum_order, by_class, by_size))
     dealt = np.empty(shape, dtype=np.int32)
     repeats = np.arange(n_repeats)
     if sizes.max() == 1:
@@ -55,10 +71,22 @@ def deal_folds(n_folds: int, n_repeats: int, families: np.ndarray, strata: np.nd
     return dealt[:, families]
 
 
-def random_splits(n_train: int, n_repeats: int, families: np.ndarray, rng: Generator) -> np.ndarray:
+def _family_classes(families: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    return codes(np.bincount(families, np.zeros(len(families)) if classes is None else classes))
+
+
+def random_splits(
+    n_train: int, n_repeats: int, families: np.ndarray, rng: Generator, classes: np.ndarray | None = None
+) -> np.ndarray:
     """Partitions (n_repeats, n_people) with one test fold; whole families train, as near `n_train` as fits."""
     sizes = np.bincount(families)
-    queue = rng.random((n_repeats, len(sizes))).argsort(axis=1)
+    places = rng.random((n_repeats, len(sizes)))
+    if classes is not None:  # each class is spread evenly along the queue
+        by_class = _family_classes(families, classes)
+        for members in (by_class == number for number in range(by_class.max() + 1)):
+            ranks = places[:, members].argsort(axis=1)
+            places[:, members] = (ranks + rng.random((n_repeats, 1))) / members.sum()
+    queue = places.argsort(axis=1)
     dealt = np.empty(queue.shape, dtype=np.int32)
     midpoints = sizes[queue].cumsum(axis=1) - sizes[queue] / 2
     np.put_along_axis(dealt, queue, np.where(midpoints < n_train, TRAIN_ONLY, 0), axis=1)
@@ -66,7 +94,11 @@ def random_splits(n_train: int, n_repeats: int, families: np.ndarray, rng: Gener
 
 
 def inner_folds(
-    train: np.ndarray, families: np.ndarray | None, sites: np.ndarray | None, seed: int | None
+    train: np.ndarray,
+    families: np.ndarray | None,
+    sites: np.ndarray | None,
+    seed: int | None,
+    classes: np.ndarray | None = None,
 ) -> np.ndarray:
     """A partition (n_train,) of the rows in `train`, for tuning. It depends on nobody else."""
     own_families = np.arange(len(train)) if families is None else codes(families[train])
@@ -74,7 +106,9 @@ def inner_folds(
     n_folds = min(INNER_FOLDS, own_families.max() + 1)
     if n_folds < 2:
         raise ValueError("Tuning needs at least two unrelated people, but got 1 sample or family.")
-    return deal_folds(n_folds, 1, own_families, own_sites, np.random.default_rng(seed))[0]
+    return deal_folds(
+        n_folds, 1, own_families, own_sites, np.random.default_rng(seed), None if classes is None else classes[train]
+    )[0]
 
 
 def exchangeable(families: np.ndarray, sites: np.ndarray) -> list[np.ndarray]:

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from crosscohort.analyses import parse_analyses
 from crosscohort.data.filters import Rule
 from crosscohort.data.text import read_text
 from crosscohort.errors import InputError, Problems, suggest
 from crosscohort.models.kinds import KINDS, kind_of
+from crosscohort.models.risk.published import Published
 from crosscohort.study.schema import Data, ModelFiles, Outcome, Top
-from crosscohort.validation.protocol import Protocol, require_file_names
+from crosscohort.validation.options import require_file_names
+from crosscohort.validation.protocol import Protocol
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,13 @@ class Study:
     cohorts: dict[str, CohortSpec]
     models: dict[str, Any]  # estimators whose masks are still file names
     protocol: Protocol
+    analyses: dict[str, Any]
 
     @property
     def adjust_for(self) -> list[str]:
         return next(iter(self.cohorts.values())).outcome.adjust_for
 
-    def resolved(self) -> dict[str, Any]:
+    def resolved(self, protocol: Protocol) -> dict[str, Any]:
         """The study with every default written out."""
         cohorts = {
             name: spec.data.model_dump(exclude={"keep", "drop", "outcome"})
@@ -46,7 +50,9 @@ class Study:
             for name, spec in self.cohorts.items()
         }
         models = {name: {"kind": kind_of(model)} | model.get_params() for name, model in self.models.items()}
-        return {"title": self.title, "cohorts": cohorts, "models": models, "validation": self.protocol.model_dump()}
+        analyses = {name: analysis.model_dump() for name, analysis in self.analyses.items()}
+        study = {"title": self.title, "cohorts": cohorts, "models": models, "validation": protocol.model_dump()}
+        return study | {"analyses": analyses}
 
 
 def read_study(path: Path) -> Study:
@@ -84,9 +90,11 @@ def _parse(path: Path, raw: dict[str, Any]) -> Study:
             problems.add("Every cohort's outcome must have the same adjust_for.")
         with problems.gather():
             require_file_names(top.models, top.cohorts or ["all"])
+        with problems.gather():
+            analyses = parse_analyses(top.analyses)
         protocol = Protocol.parse(top.validation, "[validation]")
     problems.raise_any()
-    return Study(path, top.title or path.stem, top.seed, top.simulated, cohorts, models, protocol)
+    return Study(path, top.title or path.stem, top.seed, top.simulated, cohorts, models, protocol, analyses)
 
 
 def _cohort(top: Top, name: str) -> CohortSpec:
@@ -101,15 +109,21 @@ def _cohort(top: Top, name: str) -> CohortSpec:
         if given is None and top.outcome is None:
             raise InputError('There is no outcome. Add [outcome], and below it column = "NAME".')
         if isinstance(given, dict):
-            inherited = {key: value for key, value in (top.outcome or {}).items() if key == "adjust_for"}
-            outcome = Outcome.parse(inherited | given, f"{place} outcome")
+            outcome = Outcome.parse((top.outcome or {}) | given, f"{place} outcome")
         else:
             outcome = Outcome.parse(top.outcome or {}, "[outcome]")
     problems.raise_any()
     data = Data.parse(top.data | own, place)
-    for key, example in (("table", "participants.tsv"), ("connectomes", "matrices/{id}.tsv")):
-        if not getattr(data, key):
-            problems.add(f'{place} needs `{key}`, such as {key} = "{example}".')
+    if not data.table:
+        problems.add(f'{place} needs `table`, such as table = "participants.tsv".')
+    only_formulas = all(
+        issubclass(KINDS.get(str(own.get("kind", key)), object), Published) for key, own in top.models.items()
+    )
+    if not (data.connectomes or data.features or only_formulas):
+        problems.add(
+            f'{place} needs `connectomes`, such as connectomes = "matrices/{{id}}.tsv", '
+            'or `features`, such as features = ["age", "sex"].'
+        )
     problems.raise_any()
     filters = [
         (column, rule, keep)
@@ -125,8 +139,10 @@ def _model(name: str, options: dict[str, Any], seed: int) -> Any:
     kind = str(options.pop("kind", name))
     if kind not in KINDS:
         raise InputError(f"{place}: there is no kind of model '{kind}'. {suggest(kind, KINDS)} Set `kind` to name it.")
-    model = KINDS[kind]().set_params(random_state=seed)
-    known = [key for key in model.get_params() if key != "random_state"]
+    model = KINDS[kind]()
+    given_by_study = {} if isinstance(model, Published) else {"random_state": seed, "horizon": None}
+    known = [key for key in model.get_params() if key not in given_by_study]
+    model.set_params(**{key: value for key, value in given_by_study.items() if key in model.get_params()})
     if unknown := [key for key in options if key not in known]:
         raise InputError(*(f"{place}: unknown key '{key}'. {suggest(key, ['kind', *known])}" for key in unknown))
     files = ModelFiles.parse({key: options[key] for key in ModelFiles.model_fields if key in options}, place)

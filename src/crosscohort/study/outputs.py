@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +14,9 @@ from crosscohort.errors import InputError
 from crosscohort.study.file import Study
 from crosscohort.study.folder import checksum, last_record
 from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings
+from crosscohort.validation.protocol import Protocol
 
+FORMULA = re.compile(r"(?!-?\d+\.?\d*$)[=+\-@\t\r]")
 LIBRARIES = ("crosscohort", "numpy", "scipy", "pandas", "scikit-learn", "numba")
 
 
@@ -52,13 +55,15 @@ def result_files(findings: Findings) -> dict[str, bytes]:
     tables = {name: getattr(findings, name) for name in MAIN_TABLES}
     tables |= {name: table for name, table in findings.tables.items() if len(table)}
     files = {table_path(name): to_csv(table) for name, table in tables.items()}
-    models = {names: model for names, model in findings.models.items() if model.manifest["kind"]}
+    models = {names: model for names, model in findings.models.items() if not model.not_storable}
     return files | {model_path(*names): model.to_bytes() for names, model in models.items()}
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
     """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
-    safe = table.replace(r"^(?!-?\d+\.?\d*$)([=+\-@\t\r])", r"'\1", regex=True)
+    safe = table.copy()
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = table[name].replace({own: f"'{own}" for own in table[name].unique() if FORMULA.match(str(own))})
     return safe.to_csv(index=False, float_format="%.10g", lineterminator="\n").encode()
 
 
@@ -69,7 +74,7 @@ def provenance(findings: Findings) -> dict[str, Any]:
     return {"study": study, "seed": findings.seed, "simulated": findings.simulated, "versions": versions}
 
 
-def study_record(study: Study, inputs: Iterable[Path]) -> dict[str, Any]:
+def study_record(study: Study, protocol: Protocol, inputs: Iterable[Path]) -> dict[str, Any]:
     """Paths are relative to the study file."""
     sums = {relative(path, study.path.parent): checksum(path) for path in inputs}
-    return {"study": study.resolved(), "inputs": sums}
+    return {"study": study.resolved(protocol), "inputs": sums}

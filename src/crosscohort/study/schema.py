@@ -1,57 +1,68 @@
 """The keys of a study file, table by table."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PlainValidator
+from pydantic import AfterValidator, Field, model_validator
 
-from crosscohort.data.filters import BOUNDS
-from crosscohort.errors import suggest
-from crosscohort.validation.protocol import Columns, OneOrMore, Options
+from crosscohort.data.outcomes import unit_of_time
+from crosscohort.validation.options import Columns, Filters, OneOrMore, Options
 
-
-def _check_rule(rule: Any) -> Any:
-    if isinstance(rule, dict) and rule:
-        for bound, limit in rule.items():
-            if bound not in BOUNDS:
-                raise ValueError(f"unknown key '{bound}'. {suggest(bound, BOUNDS)}")
-            if isinstance(limit, bool) or not isinstance(limit, int | float):
-                raise ValueError(f"{bound} must be a number; got {limit!r}")
-        return rule
-    values = rule if isinstance(rule, list) else [rule]
-    if not values or not all(isinstance(value, str | int | float) for value in values):
-        raise ValueError(f"must be a value, a list, or limits such as {{ below = 0.2 }}; got {rule!r}")
-    return rule
-
-
-Filters = dict[str, Annotated[Any, PlainValidator(_check_rule)]]
+OF_TIMES = ("time", "event", "horizon", "time_unit")
 
 
 class Outcome(Options):
-    unsupported = dict.fromkeys(
-        ("positive", "time", "event", "components"), "the outcome must be one continuous column"
-    )
+    unsupported = {"components": "the outcome must be one column, or a time and an event"}
 
-    column: str
+    column: str | None = None
+    positive: Any = None
+    time: str | None = None
+    event: str | None = None
+    horizon: float | None = Field(None, gt=0, strict=True)
+    time_unit: Annotated[str, AfterValidator(unit_of_time)] | None = None
+    name: str | None = None
     adjust_for: Columns = []
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        lacking = [key for key in OF_TIMES if getattr(self, key) is None]
+        if self.column is not None and len(lacking) < len(OF_TIMES):
+            raise ValueError("give either `column`, or `time`, `event`, `horizon` and `time_unit`")
+        if self.column is None and len(lacking) == len(OF_TIMES):
+            raise ValueError("`column` is needed, or else `time`, `event`, `horizon` and `time_unit`")
+        if self.column is None and lacking:
+            raise ValueError(f"a time to an event also needs {' and '.join(f'`{key}`' for key in lacking)}")
+        if not isinstance(self.positive, str | int | float | None):
+            raise ValueError(f"`positive` must be the one value that is the event; got {self.positive!r}")
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.column, self.event, self.time) if name is not None]
+
+    @property
+    def label(self) -> str:
+        """What the report calls it."""
+        speaks_for_itself = str(self.positive).casefold() in ("none", "1", "1.0", "true", "yes")
+        return self.name or self.columns[0] + f" = {self.positive}" * (not speaks_for_itself)
 
 
 class Data(Options):
     """`[data]`, or one of `[cohorts]`."""
 
     unsupported = {
-        "features": "the models read connectomes",
         "timeseries": "correlate the time series first, and name the matrices in `connectomes`",
         "session": "keep one scan per person, or give each scan an id and name the person as its `family`",
     }
 
     table: Annotated[list[str], OneOrMore] = []
-    id: str = "participant_id"
+    id: str | None = None
     site: str | None = None
     family: str | None = None
     keep: Filters = {}
     drop: Filters = {}
     missing: Annotated[list[Any], OneOrMore] = []
     rename: dict[str, str] = {}
+    features: Columns = []
     connectomes: str | None = None
     values: Literal["r", "z", "other"] | None = None
     edge_order: Literal["upper", "lower"] | None = None
@@ -70,6 +81,7 @@ class Top(Options):
     outcome: dict[str, Any] | None = None
     models: dict[str, dict[str, Any]] = {}
     validation: dict[str, Any] = {}
+    analyses: dict[str, dict[str, Any]] = {}
 
 
 class ModelFiles(Options):

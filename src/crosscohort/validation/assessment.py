@@ -1,9 +1,10 @@
 """One model in one trial: its scores, their permutation p, and what else could explain them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from itertools import combinations
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,11 @@ import pandas as pd
 from crosscohort.data.cohort import design_matrix
 from crosscohort.models.contract import UNINFORMED, Solver
 from crosscohort.stats.heldout import HeldOut
-from crosscohort.stats.metrics import METRICS
 from crosscohort.stats.significance import permutation_p
+from crosscohort.stats.splits import TRAIN_ONLY
 from crosscohort.validation.engine import Advance, Engine
 from crosscohort.validation.enrolment import FEWEST_TO_TEST, FEWEST_TO_TRAIN, POOLED
-from crosscohort.validation.estimates import Estimate, Scores, SiteScores, metric_names, over_repeats, run_scores
+from crosscohort.validation.estimates import METRICS, Estimate, Scores, SiteScores, difference, over_repeats, run_scores
 from crosscohort.validation.solvers import LeastSquares
 from crosscohort.validation.trials import Trial
 
@@ -28,19 +29,12 @@ def scored_rows(trial: Trial, present: np.ndarray | bool = True) -> np.ndarray:
     return np.flatnonzero(trial.scored & present)
 
 
-def scores_of(engine: Engine, held: HeldOut, present: np.ndarray | bool = True) -> Scores | SiteScores:
-    """The scores of the trial's own kind, among the people who are `present`."""
-    trial = replace(engine.trial, scored=engine.trial.scored & present)
-    if trial.kind == "sites":
-        return SiteScores(held, trial.tested_sites(), engine.seed)
-    return Scores(held.take(scored_rows(trial)), trial.kind, engine.seed)
-
-
 def row(metric: str, estimate: Estimate, **labels: object) -> Row:
     return labels | {"metric": metric} | estimate._asdict()
 
 
-def _score_groups(held: HeldOut, groups: list[np.ndarray], names: list[str]) -> np.ndarray:
+def score_groups(held: HeldOut, groups: list[np.ndarray], names: list[str]) -> np.ndarray:
+    """(n_runs, n_groups × n_metrics)"""
     return np.hstack([run_scores(held.take(rows), names) for rows in groups])
 
 
@@ -50,9 +44,20 @@ class Assessment:
     held: HeldOut
     artefacts: dict[str, np.ndarray]
 
+    scores_type: ClassVar[Any] = Scores
+    site_scores_type: ClassVar[Any] = SiteScores
+    subgroup_metrics: ClassVar[tuple[str, ...]] = ("mae", "mean_error")
+
+    def scores_of(self, held: HeldOut, present: np.ndarray | bool = True) -> Scores | SiteScores:
+        """The scores of the trial's own kind, among the people who are `present`."""
+        trial = replace(self.engine.trial, scored=self.engine.trial.scored & present)
+        if trial.kind == "sites":
+            return self.site_scores_type(held, trial.tested_sites(), self.engine.seed)
+        return self.scores_type(held.take(scored_rows(trial)), trial.kind, self.engine.seed)
+
     @cached_property
     def scores(self) -> Scores | SiteScores:
-        return scores_of(self.engine, self.held)
+        return self.scores_of(self.held)
 
     @cached_property
     def across_sites(self) -> Scores:
@@ -61,23 +66,59 @@ class Assessment:
 
     @cached_property
     def names(self) -> list[str]:
-        scores = next(iter(self.scores.sites.values())) if isinstance(self.scores, SiteScores) else self.scores
-        return metric_names(scores.held, scores.kind)
+        return (next(iter(self.scores.sites.values())) if isinstance(self.scores, SiteScores) else self.scores).names
+
+    @property
+    def null_names(self) -> list[str]:
+        """The metrics that get a permutation p."""
+        return self.names
+
+    @property
+    def site_names(self) -> list[str]:
+        """The metrics of an external cohort's single sites."""
+        return self.names[1:]
+
+    @property
+    def groups(self) -> list[np.ndarray]:
+        """The rows that are scored together."""
+        trial = self.engine.trial
+        return list(trial.tested_sites().values()) if trial.kind == "sites" else [scored_rows(trial)]
 
     def _among(self, present: np.ndarray | bool) -> Scores:
         trial = self.engine.trial
-        return Scores(self.held.take(scored_rows(trial, present)), trial.kind, self.engine.seed)
+        return self.scores_type(self.held.take(scored_rows(trial, present)), trial.kind, self.engine.seed)
 
-    def metrics(self, solver: Solver, advance: Advance) -> tuple[list[Row], np.ndarray]:
+    def permuted(self, solver: Solver, advance: Advance) -> np.ndarray | None:
+        if not self.engine.protocol.permutations:
+            return None
+        return self.engine.null_scores(
+            solver, partial(score_groups, groups=self.groups, names=self.null_names), advance
+        )
+
+    def tables(self, permuted: np.ndarray | None) -> dict[str, Any]:
+        """The scores and predictions, by table. permuted : (n_permutations, n_each, n_groups × n_null_names)."""
+        metrics, null = self._metrics(permuted)
+        return {
+            "metrics": metrics,
+            "summary": [metrics[0] | {"design": self.engine.trial.design}],
+            "null": [{"test": metrics[0]["test"], "metric": metrics[0]["metric"], "value": value} for value in null],
+            "predictions": self.predictions(),
+            "external_sites": self.external_sites(),
+        }
+
+    def checks(self, confounds: list["Confound"]) -> dict[str, Any]:
+        return {"confounds": self.confounds(confounds), "subgroups": self.subgroups()}
+
+    def _metrics(self, permuted: np.ndarray | None) -> tuple[list[Row], np.ndarray]:
         """Rows for `metrics.csv`, and the null distribution of the deciding metric."""
-        trial, names, scores = self.engine.trial, self.names, self.scores
-        groups = list(trial.tested_sites().values()) if trial.kind == "sites" else [scored_rows(trial)]
-        null = np.empty((0, len(groups), len(names)))
-        if self.engine.protocol.permutations:
-            runs = self.engine.null_scores(solver, partial(_score_groups, groups=groups, names=names), advance)
-            null = over_repeats(runs, trial.kind, axis=1).reshape(-1, len(groups), len(names))
+        trial, scores, n_groups = self.engine.trial, self.scores, len(self.groups)
+        by_name = {}
+        if permuted is not None:
+            null = over_repeats(permuted, trial.kind, axis=1).reshape(len(permuted), n_groups, -1)
+            by_name = dict(zip(self.null_names, null.T, strict=True))
         rows, nulls = [], []
-        for name, own_null in zip(names, null.T, strict=True):
+        for name in self.names:
+            own_null = by_name.get(name, np.empty((n_groups, 0)))
             if isinstance(scores, SiteScores):
                 cases = {POOLED: scores.pooled(name, own_null.T)}
                 cases |= {site: (e, n) for (site, e), n in zip(scores.each(name).items(), own_null, strict=True)}
@@ -97,28 +138,36 @@ class Assessment:
         trial, tested = self.engine.trial, self.held.tested
         rows = np.flatnonzero(tested.any(axis=0) & trial.scored)
         test = trial.joined("sites")[rows] if trial.kind == "sites" else trial.names["test"]
-        observed, predicted = (
-            np.mean(values[:, rows], axis=0, where=tested[:, rows])
-            for values in (self.held.observed, self.held.predicted)
-        )
+        predicted = np.mean(self.held.predicted[:, rows], axis=0, where=tested[:, rows])
+        columns = {"test": test, "id": trial.joined("ids")[rows], "observed": self._observed(rows)}
+        return pd.DataFrame(columns | {"predicted": predicted})
+
+    def _observed(self, rows: np.ndarray) -> np.ndarray:
         if self.engine.adjustment is None:
-            observed = self.engine.y[rows]
-        return pd.DataFrame(
-            {"test": test, "id": trial.joined("ids")[rows], "observed": observed, "predicted": predicted}
-        )
+            return self.engine.y[rows]
+        return np.mean(self.held.observed[:, rows], axis=0, where=self.held.tested[:, rows])
 
     def fits(self) -> Iterator[Row]:
-        for name, values in self.artefacts.items():
-            low, median, high = np.quantile(values.astype(float), [0, 0.5, 1])
-            summary = {"mean": values.mean(), "min": low, "median": median, "max": high}
-            yield {"artefact": name, "n_fits": values.size} | summary
+        """The artefacts that are a number per fit."""
+        return (self.summarise(name, values) for name, values in self.artefacts.items() if values.ndim == 2)
+
+    @staticmethod
+    def summarise(artefact: str, values: np.ndarray) -> Row:
+        low, median, high = np.quantile(values.astype(float), [0, 0.5, 1])
+        summary = {"mean": values.mean(), "min": low, "median": median, "max": high}
+        return {"artefact": artefact, "n_fits": values.size} | summary
 
     def external_sites(self) -> Iterator[Row]:
         trial = self.engine.trial
         if trial.kind == "external" and self.across_sites.held.has_sites:
-            sites = SiteScores(self.held, trial.tested_sites(), self.engine.seed)
-            for name in self.names[1:]:
+            sites = self.site_scores_type(self.held, trial.tested_sites(), self.engine.seed)
+            for name in self.site_names:
                 yield from (row(name, estimate, site=site) for site, estimate in sites.each(name).items())
+
+    @staticmethod
+    def of_confound(engine: Engine, columns: np.ndarray, present: np.ndarray) -> HeldOut:
+        """The predictions of a linear model of these columns."""
+        return engine.predict(LeastSquares(columns), present=present)[0]
 
     def confounds(self, confounds: list["Confound"]) -> Iterator[Row]:
         """The deciding metric, among those who have the confound: as it is, of the confound alone, and held fixed."""
@@ -134,7 +183,7 @@ class Assessment:
             for quantity, held in cases.items():
                 estimate = Estimate.undefined(present.sum())
                 if held is not None:
-                    estimate = scores_of(self.engine, held, present).estimate(name)
+                    estimate = self.scores_of(held, present).estimate(name)
                 yield row(name, estimate, confound=confound.name, quantity=quantity)
 
     def subgroups(self) -> Iterator[Row]:
@@ -146,12 +195,18 @@ class Assessment:
                 scores = self._among(present)
                 is_enough = scores.held.n_families >= FEWEST_TO_TRAIN
                 too_few = Estimate.undefined(scores.held.n_people)
-                for name in (
-                    metric_names(scores.held, "folds" if trial.kind == "sites" else trial.kind)[0],
-                    "mae",
-                    "mean_error",
-                ):
+                for name in (scores.names[0], *self.subgroup_metrics):
                     yield row(name, scores.estimate(name) if is_enough else too_few, subgroup=column, level=level)
+
+
+def comparisons(assessments: Mapping[str, Assessment], trial: Trial, among: Sequence[str]) -> Iterator[Row]:
+    """The difference in the deciding metric, for each pair whose first model is `among` the trial's own."""
+    test_to_train = (trial.folds >= 0).sum() / max((trial.folds == TRAIN_ONLY).sum(), 1)
+    for (name, ours), (other, theirs) in combinations(assessments.items(), 2):
+        if name in among:
+            metric = ours.across_sites.names[0]
+            lead = difference(ours.across_sites, theirs.across_sites, metric, test_to_train)
+            yield row(metric, lead, model=name, other=other)
 
 
 def _levels(column: pd.Series) -> pd.Categorical:
@@ -174,7 +229,7 @@ class Confound:
     alone: HeldOut | None
 
 
-def confounds_of(engine: Engine) -> list[Confound]:
+def confounds_of(engine: Engine, predict: Callable[[Engine, np.ndarray, np.ndarray], HeldOut]) -> list[Confound]:
     """Each confound, and all together, where enough people have them."""
     trial, names, found = engine.trial, engine.protocol.confounds, []
     sets = {name: [name] for name in names} | ({ALL_CONFOUNDS: names} if len(names) > 1 else {})
@@ -183,11 +238,12 @@ def confounds_of(engine: Engine) -> list[Confound]:
         present = table.notna().all(axis=1).to_numpy()
         folds = trial.folds[:, present]
         n_train = present.sum() - max(np.bincount(own[own >= 0], minlength=1).max() for own in folds)
+        n_train = np.inf if trial.is_of_published else n_train
         if min(n_train, (trial.scored & present).sum()) >= FEWEST_TO_TEST and (folds >= 0).any(axis=1).all():
             columns = design_matrix(table)
             alone = None
-            if _can_predict(trial, columns, present):
-                alone = engine.predict(LeastSquares(columns), present=present)[0]
+            if not trial.is_of_published and _can_predict(trial, columns, present):
+                alone = predict(engine, columns, present)
             found.append(Confound(name, columns, present, alone))
     return found
 
@@ -206,5 +262,5 @@ def baselines(engine: Engine) -> Iterator[Row]:
     if trial.names["scheme"] == "cv" and trial.sites.max() > 0:
         guesses["site mean"] = np.eye(trial.sites.max() + 1)[trial.sites]
     for baseline, columns in guesses.items():
-        scores = scores_of(engine, engine.predict(LeastSquares(columns))[0])
+        scores = Assessment(engine, *engine.predict(LeastSquares(columns))).scores
         yield from (row(name, scores.estimate(name), baseline=baseline) for name in ("r2", "rmse", "mae"))

@@ -15,7 +15,7 @@ from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import ABSENT, exchanges
 from crosscohort.validation.protocol import Protocol
-from crosscohort.validation.solvers import FitByFit, solve_adjusted
+from crosscohort.validation.solvers import solve_adjusted
 from crosscohort.validation.trials import PERMUTATIONS, Trial, generator
 
 NULL_PARTITIONS = 20  # permutations that share a partition share much of the work
@@ -23,6 +23,17 @@ SPLITS_PER_PERMUTATION = 10  # one split tests so few people that its score alon
 BATCH = 250
 
 Advance = Callable[[int], None]  # is told how many runs have just been finished
+Progress = Callable[[str, int], Advance]  # starts a step, given its name and its number of runs
+
+
+def silently(name: str, n_runs: int) -> Advance:
+    return lambda _: None
+
+
+def require_finite(predicted: np.ndarray) -> np.ndarray:
+    if not np.isfinite(predicted).all():
+        raise InputError("The model predicted NaN or infinity for someone, so it cannot be scored.")
+    return predicted
 
 
 def null_schedule(trial: Trial, protocol: Protocol) -> np.ndarray:
@@ -61,7 +72,7 @@ class Engine:
         joined = {name: np.concatenate([own[name] for own in artefacts]) for name in artefacts[0]}
         return HeldOut.stack(helds), joined
 
-    def null_scores(self, solver: Solver, score: Callable[[HeldOut], np.ndarray], advance: Advance) -> np.ndarray:
+    def null_scores(self, solver: Any, score: Callable[[Any], np.ndarray], advance: Advance) -> np.ndarray:
         """`score`, which gives (n_runs, n_scores), for permuted outcomes: (n_permutations, n_each, n_scores)."""
         schedule = null_schedule(self.trial, self.protocol)
         queue = schedule.argsort(axis=None, kind="stable")
@@ -80,21 +91,22 @@ class Engine:
         n_moved = len(self.trial.cohorts[0])
         y, rng = self.y[:n_moved], generator(self.seed, PERMUTATIONS)
         orders = exchanges(self.protocol.permutations, self.trial.families[:n_moved], self.trial.sites[:n_moved], rng)
-        fitted = np.zeros(n_moved)
-        if self.adjustment is not None:
-            fitted = least_squares(self.adjustment[:n_moved], y, np.ones(n_moved, dtype=bool))
         outcomes = np.tile(self.y, (len(orders), 1))
-        outcomes[:, :n_moved] = fitted + (y - fitted)[orders]
+        if self.adjustment is None:
+            outcomes[:, :n_moved] = y[orders]
+        else:
+            fitted = least_squares(self.adjustment[:n_moved], y, np.ones(n_moved, dtype=bool))
+            outcomes[:, :n_moved] = fitted + (y - fitted)[orders]
         return outcomes
 
     @property
     def _solve(self) -> "_Solve":
         return _Solve(self.adjustment, self.trial.sites, self.trial.families)
 
-    def _batches(self, partition: np.ndarray, solver: Solver) -> list[tuple[int, int]]:
+    def _batches(self, partition: np.ndarray, solver: Any) -> list[tuple[int, int]]:
         """Stretches of runs. Those on one partition are cut at fixed places only, so `jobs` changes no result."""
         n_runs = len(partition)
-        if isinstance(solver, FitByFit):
+        if getattr(solver, "one_by_one", False):
             return list(pairwise(range(n_runs + 1)))
         n_jobs = effective_n_jobs(self.jobs)
         size = n_runs / (n_jobs * np.ceil(n_runs / (n_jobs * BATCH)))
@@ -104,12 +116,12 @@ class Engine:
         return list(pairwise([*cuts[firsts], n_runs]))
 
     def _map(
-        self, work: Callable[..., Any], solver: Solver, tasks: Iterator[tuple[np.ndarray, np.ndarray]], advance: Advance
+        self, work: Callable[..., Any], solver: Any, tasks: Iterator[tuple[np.ndarray, np.ndarray]], advance: Advance
     ) -> Iterator[Any]:
         """Batched solvers release the interpreter's lock, so threads will do; others get processes."""
-        prefer = "processes" if isinstance(solver, FitByFit) else "threads"
+        prefer = "processes" if getattr(solver, "one_by_one", False) else "threads"
         calls = (delayed(_counted)(work, solver, outcomes, folds) for outcomes, folds in tasks)
-        for n_runs, result in Parallel(self.jobs, prefer=prefer, return_as="generator")(calls):
+        for n_runs, result in Parallel(self.jobs, prefer=prefer, return_as="generator", mmap_mode="c")(calls):
             advance(n_runs)
             yield result
 
@@ -133,6 +145,5 @@ class _Solve:
             answers = solver(outcomes, folds)
         else:
             outcomes, answers = solve_adjusted(solver, self.adjustment, outcomes, folds)
-        if not np.isfinite(answers.predicted[folds >= 0]).all():
-            raise InputError("The model predicted NaN or infinity for someone, so it cannot be scored.")
+        require_finite(answers.predicted[folds >= 0])
         return HeldOut(outcomes, answers.predicted, folds, self.sites, self.families), answers.artefacts

@@ -1,5 +1,6 @@
 """Who takes part: the same people for every model, with those who must stay together linked."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,11 +14,13 @@ from scipy.sparse.csgraph import connected_components
 from crosscohort.data.cohort import Cohort, design_matrix
 from crosscohort.data.tables import column_key
 from crosscohort.data.twins import find_twins
-from crosscohort.errors import InputError, Problems, count, suggest
+from crosscohort.errors import InputError, Problems, count, some, suggest
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import codes
+from crosscohort.stats.survival import AT_ONCE, as_events, status_at
 
 FEWEST_TO_TRAIN, FEWEST_TO_TEST = 10, 5
+FEWEST_EVENTS_TO_TRAIN = 3  # and as many people without
 POOLED = "pooled"
 
 
@@ -65,11 +68,13 @@ def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enro
             problems.add(f"'{name}' has infinite values. Use NaN for what is missing.")
     problems.raise_any()
 
-    lacks = {f"{cohort.outcome} is missing": np.isnan(cohort.y)}
+    lacks = {f"{cohort.outcome} is missing": np.isnan(cohort.y["time"] if cohort.kind == "time-to-event" else cohort.y)}
     if cohort.sites is not None:
         lacks["site is missing"] = cohort.sites == ""
     lacks |= {f"{name} is missing": cohort.covariates[name].isna().to_numpy() for name in needed}
-    lacks["every feature is missing"] = np.isnan(cohort.X).all(axis=1)
+    lacks["every feature is missing"] = np.isnan(cohort.X).all(axis=1) & (cohort.X.shape[1] > 0)
+    if cohort.features is not None:
+        lacks["every predictor is missing"] = cohort.features.isna().all(axis=1).to_numpy()
     cohort = cohort.without(np.select(list(lacks.values()), list(lacks), ""))
 
     fewest = FEWEST_TO_TEST if cohort.role == "test" else FEWEST_TO_TRAIN
@@ -77,15 +82,51 @@ def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enro
         reasons = pd.Series([exclusion.reason for exclusion in cohort.exclusions]).value_counts()
         why = "; ".join(f"{reason}: {number}" for reason, number in reasons.items())
         raise InputError(f"{count(len(cohort))} left, but {fewest} are needed." + f" Left out: {why}." * bool(why))
-    if np.ptp(cohort.y) == 0:
+    outcome = cohort.y if cohort.kind == "continuous" else cohort.happened
+    if cohort.kind != "continuous":
+        _require_events(cohort)
+    if (outcome == outcome[0]).all():
         problems.add(f"The outcome '{cohort.outcome}' is {cohort.y[0]:g} for everyone: there is nothing to predict.")
-    elif cohort.sites is not None and (pd.Series(cohort.y).groupby(cohort.sites).nunique() == 1).all():
+    elif cohort.sites is not None and (pd.Series(outcome).groupby(cohort.sites).nunique() == 1).all():
         problems.add(f"The outcome '{cohort.outcome}' is constant within every site: it tells only the site.")
     if cohort.sites is not None and POOLED in cohort.sites:
         problems.add(f"The results use the name '{POOLED}' for all sites together. Rename that site.")
-    for name in dict.fromkeys([*needed, *checked]):
-        column = cohort.covariates[name]
+    features = [] if cohort.features is None else cohort.features.items()
+    for name, column in (*cohort.covariates[list(dict.fromkeys([*needed, *checked]))].items(), *features):
         if not pd.api.types.is_numeric_dtype(column) and column.nunique() > max(len(cohort) / 2, 10):
             problems.add(f"'{name}' has {column.nunique()} categories among {count(len(cohort))}. Group them.")
     problems.raise_any()
     return Enrolled(cohort, find_twins(cohort.X))
+
+
+def _require_events(cohort: Cohort) -> None:
+    y, horizon = as_events(cohort.y), cohort.horizon or AT_ONCE
+    if (longest := y["time"].max()) < horizon:
+        raise InputError(
+            f"The horizon of {cohort.follow_up} is past all follow-up: the longest is {longest:g}. "
+            "Choose an earlier `horizon`, in the unit of the times."
+        )
+    n_events, n_others = cohort.happened.sum(), (~cohort.happened & (y["time"] >= horizon)).sum()
+    if min(n_events, n_others) < (fewest := 1 if cohort.role == "test" else FEWEST_EVENTS_TO_TRAIN):
+        by = f" by the horizon of {cohort.follow_up}" * bool(cohort.horizon)
+        raise InputError(
+            f"Of '{cohort.outcome}', there are {count(n_events, 'event')}{by}, and {count(n_others)} known to be "
+            f"without. At least {fewest} of each are needed. Check `positive`{' and `horizon`' * bool(by)}."
+        )
+
+
+def site_notes(cohort: Cohort) -> list[str]:
+    """Which of the sites that are large enough for scores of their own lack what some scores need."""
+    if cohort.kind == "continuous" or cohort.sites is None:
+        return []
+    y, by, lacking = as_events(cohort.y), " by the horizon" * bool(cohort.horizon), defaultdict(list)
+    for site in np.unique(cohort.sites):
+        status = status_at(y[cohort.sites == site], cohort.horizon or AT_ONCE)
+        if len(status.weights) >= FEWEST_TO_TEST and not status.has_both:
+            everyone = "everyone had the event" + by if status.is_known else "nobody was followed to the horizon"
+            lacking[everyone if status.happened.any() else "nobody had the event" + by].append(site)
+    return [
+        f"In cohort {cohort.name}, {what} at {'site' if len(sites) == 1 else 'sites'} {some(sites, most=20)}. Some "
+        "scores are blank there, but its people still train the models."
+        for what, sites in lacking.items()
+    ]

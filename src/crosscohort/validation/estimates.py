@@ -1,20 +1,22 @@
 """A score, and a 95% interval for what the model would score in new people."""
 
 import warnings
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from crosscohort.stats.heldout import HeldOut
-from crosscohort.stats.metrics import FISHER_Z, METRICS
+from crosscohort.stats.metrics import CONTINUOUS_METRICS, FISHER_Z
 from crosscohort.stats.pooling import leave_site_out_half_width, reml
+from crosscohort.stats.risk_metrics import RISK_METRICS
 from crosscohort.stats.significance import corrected_t_test, two_sided_p
 from crosscohort.stats.splits import resample_weights
 from crosscohort.validation.trials import RESAMPLES, Kind, generator
 
+METRICS = CONTINUOUS_METRICS | RISK_METRICS
 N_RESAMPLES = 400
 PAIRED_WIDENING = {"folds": 2.4, "sites": 1.75, "external": 1}
 RESAMPLED_REPEATS = 100  # more do not steady the interval
@@ -32,14 +34,6 @@ class Estimate(NamedTuple):
         return cls(np.nan, np.nan, np.nan, np.nan, n_people)
 
 
-def metric_names(held: HeldOut, kind: Kind) -> list[str]:
-    """The metrics that suit these predictions. The first one decides whether the model predicts."""
-    names = ["pearson_within_site"] * held.has_sites
-    names += ["pearson", "spearman"] * (kind != "folds" or not held.has_small_folds)
-    names += ["pearson_pooled", "spearman_pooled"] * (kind == "folds")
-    return [*names, "r2", "rmse", "mae"]
-
-
 def run_scores(held: HeldOut, names: Sequence[str]) -> np.ndarray:
     """(n_runs, n_metrics)"""
     everyone = np.ones((len(held.families), 1))
@@ -48,10 +42,22 @@ def run_scores(held: HeldOut, names: Sequence[str]) -> np.ndarray:
 
 def over_repeats(scores: np.ndarray, kind: Kind, axis: int = 0) -> np.ndarray:
     """The mean of splits, or the median of repeats; those that are undefined do not count."""
+    if scores.shape[axis] == 1:
+        return scores.take(0, axis=axis)
     if not np.isnan(scores).any():
         return (np.mean if kind == "splits" else np.median)(scores, axis=axis)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return (np.nanmean if kind == "splits" else np.nanmedian)(scores, axis=axis)
+
+
+@cache
+def _quantile(degrees_of_freedom: int) -> float:
+    return float(stats.t.ppf(0.975, degrees_of_freedom))
+
+
+@lru_cache(maxsize=4)
+def _resample_weights(families: bytes, seed: int) -> np.ndarray:
+    return resample_weights(N_RESAMPLES, np.frombuffer(families, dtype=int), generator(seed, RESAMPLES)).T.copy()
 
 
 class Scores:
@@ -60,29 +66,51 @@ class Scores:
     def __init__(self, held: HeldOut, kind: Kind, seed: int) -> None:
         self.held, self.kind, self.seed = held, kind, seed
         self._first_repeats = held.first_runs(RESAMPLED_REPEATS)
-        self._weights = resample_weights(N_RESAMPLES, held.families, generator(seed, RESAMPLES)).T
-        self.quantile = stats.t.ppf(0.975, max(held.n_families - 1, 1))
+        self._values: dict[str, float] = {}
+        self._resampled: dict[str, np.ndarray] = {}
+        self.n_families = held.n_families
+        self.quantile = _quantile(max(self.n_families - 1, 1))
+
+    @property
+    def names(self) -> list[str]:
+        """The metrics that suit these predictions. The first one decides whether the model predicts."""
+        names = ["pearson_within_site"] * self.held.has_sites
+        names += ["pearson", "spearman"] * (self.kind not in ("folds", "sites") or not self.held.has_small_folds)
+        names += ["pearson_pooled", "spearman_pooled"] * (self.kind in ("folds", "sites"))
+        return [*names, "r2", "rmse", "mae"]
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        """(n_people, n_resamples). Models that are scored on the same people share them."""
+        return _resample_weights(self.held.families.astype(int).tobytes(), self.seed)
 
     def value(self, name: str) -> float:
-        return float(over_repeats(run_scores(self.held, [name]), self.kind)[0])
+        if name not in self._values:
+            self._values[name] = float(over_repeats(run_scores(self.held, [name]), self.kind)[0])
+        return self._values[name]
 
     def resampled(self, name: str) -> np.ndarray:
         """(n_resamples,), on the metric's own scale."""
-        metric = METRICS[name]
-        return metric.scale.forward(over_repeats(metric.score(self._first_repeats, self._weights), self.kind))
+        if name not in self._resampled:
+            scores = METRICS[name].score(self._first_repeats, self._weights)
+            self._resampled[name] = METRICS[name].scale.forward(over_repeats(scores, self.kind))
+        return self._resampled[name]
 
     def spread(self, resampled: np.ndarray) -> float:
         """Their SD, which resampling understates for few people; NaN where it shows none."""
-        known, n_families = resampled[~np.isnan(resampled)], self.held.n_families
+        known, n_families = resampled[~np.isnan(resampled)], self.n_families
         if len(known) < len(resampled) / 2 or np.ptp(known) == 0 or n_families <= 3:
             return np.nan
         return float(known.std(ddof=1) * np.sqrt(n_families / (n_families - 3)))
 
+    def widening(self, name: str) -> float:
+        """Cross-validated scores vary more than resampling shows."""
+        factors = METRICS[name].widening
+        return {"external": 1, "splits": factors.splits}.get(self.kind, factors.folds)
+
     def standard_error(self, name: str) -> float:
-        """On the metric's own scale. Cross-validated scores vary more than resampling shows."""
-        widening = METRICS[name].widening
-        factor = {"external": 1, "splits": widening.splits}.get(self.kind, widening.folds)
-        return factor * self.spread(self.resampled(name))
+        """On the metric's own scale."""
+        return self.widening(name) * self.spread(self.resampled(name))
 
     def is_biased(self, name: str) -> bool:
         """Whether the score is a correlation pooled over folds, which is biased downward."""
@@ -120,7 +148,9 @@ class SiteScores:
     """Sites that were left out in turn: each one's scores, and their pooled mean."""
 
     def __init__(self, held: HeldOut, sites: dict[str, np.ndarray], seed: int) -> None:
-        self.sites = {site: Scores(held.take(rows), "external", seed) for site, rows in sites.items()}
+        self.sites: Mapping[str, Scores] = {
+            site: Scores(held.take(rows), "external", seed) for site, rows in sites.items()
+        }
 
     def _standard_error(self, scores: Scores, name: str) -> float:
         """Resampling so few people as a site may have is unsteady; correlations have a formula."""
@@ -161,7 +191,7 @@ class SiteScores:
 
 
 def difference(ours: Scores, theirs: Scores, name: str, test_to_train: float) -> Estimate:
-    """One model's correlation less another's on the same people and splits, with a two-sided p."""
+    """One model's score less another's on the same people and splits, with a two-sided p."""
     values = np.array([ours.value(name), theirs.value(name)])
     lead = float(values[0] - values[1])
     if ours.is_biased(name):  # by another amount for each model, so no test of the difference is calibrated
@@ -173,8 +203,8 @@ def difference(ours: Scores, theirs: Scores, name: str, test_to_train: float) ->
         degrees_of_freedom = len(by_split) - 1
     else:
         z_error = PAIRED_WIDENING[ours.kind] * ours.spread(ours.resampled(name) - theirs.resampled(name))
-        z_lead = -np.diff(FISHER_Z.forward(values)).item()
-        error = z_error * (lead / z_lead if z_lead else 1 - values[0] ** 2)  # from Fisher z back to r
+        z_lead = -np.diff(METRICS[name].scale.forward(values)).item()
+        error = z_error * (lead / z_lead if z_lead else 1 - values[0] ** 2)  # back from the metric's scale
         degrees_of_freedom = ours.held.n_families - 1
         p = two_sided_p(lead, error, degrees_of_freedom)
     half_width = stats.t.ppf(0.975, degrees_of_freedom) * error

@@ -1,14 +1,21 @@
 """What a validation found: all that the report and the results folder are made from."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
+from crosscohort.data.outcomes import Duration, OutcomeKind
 from crosscohort.models.files import FittedModel
 from crosscohort.validation.protocol import Protocol
 
 TRIAL = ["train", "test", "scheme"]
 _ESTIMATE = ["metric", "value", "low", "high"]
+_COUNTS = ["tp", "tn", "fp", "fn", "lost"]
+_SIZES = ["n", "n_families", "n_sites", "n_features", "n_incomplete"]
+_SAMPLES = ["events_per_variable", "n_train", "n_samples"]
 
 MAIN_TABLES = ("metrics", "predictions", "exclusions")
 COLUMNS = {
@@ -23,10 +30,40 @@ COLUMNS = {
     "comparisons": ["model", "other", *TRIAL, *_ESTIMATE, "p", "q", "n"],
     "external_sites": ["model", *TRIAL, "site", *_ESTIMATE, "n"],
     "fits": ["model", *TRIAL, "artefact", "n_fits", "mean", "min", "median", "max"],
-    "cohorts": ["cohort", "role", "outcome", "n", "n_families", "n_sites", "n_features", "n_incomplete", "mean", "sd"],
+    "cohorts": ["cohort", "role", "outcome", *_SIZES, "mean", "sd", "n_events", "n_lost"],
     "participants": ["cohort", "id", "site"],
     "twins": ["cohort", "id", "other_cohort", "other_id", "r"],
+    # For binary and time-to-event outcomes alone.
+    "classification": ["model", *TRIAL, *_COUNTS, "cutoff", "observed_risk", "expected_risk"],
+    "curves": ["model", *TRIAL, "curve", "x", "y", "low", "high"],
+    "relevance": ["model", "train", "feature", "mean", "sd", "same_sign", "n_fits"],
+    "coefficients": ["model", "cohort", "feature", "scale", "value", "low", "high", "p_proportional", "q_proportional"],
+    "algorithms": ["model", "train", "scheme", "metric", "mean", "sd", "mean_rank", "statistic", "p", "n_blocks"],
+    "characteristics": ["cohort", "group", "variable", "n", "missing", "mean", "sd", "is_share"],
+    "differences": ["cohort", "other", "variable", "difference", "p", "q"],
+    "survival": ["cohort", "time", "at_risk", "survival", "low", "high"],
+    "events_per_variable": ["model", "train", "test", *_SAMPLES, "metric", "value", "p10", "p90"],
 }
+
+
+class Ledger:
+    """The tables of `COLUMNS`, as they fill."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, list[Any]] = defaultdict(list)
+
+    def add(self, table: str, labels: Mapping[str, Any], rows: Iterable[Mapping[str, Any]] | pd.DataFrame) -> None:
+        """`labels` go into every row that does not have them."""
+        if isinstance(rows, pd.DataFrame):
+            self._parts[table] += [rows.assign(**{k: v for k, v in labels.items() if k not in rows})] * (len(rows) > 0)
+        else:
+            self._parts[table] += [{**labels, **row} for row in rows]
+
+    def table(self, name: str) -> pd.DataFrame:
+        parts = self._parts[name]
+        if parts and isinstance(parts[0], pd.DataFrame):
+            return pd.concat(parts, ignore_index=True).reindex(columns=COLUMNS[name])
+        return pd.DataFrame(parts, columns=COLUMNS[name])
 
 
 @dataclass(repr=False)
@@ -43,6 +80,8 @@ class Findings:
     adjust_for: list[str]
     seed: int
     simulated: bool
+    outcome_kind: OutcomeKind
+    horizon: Duration | None
 
     @property
     def summary(self) -> pd.DataFrame:

@@ -2,17 +2,86 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
+from scipy import stats
 
 from crosscohort.data.cohort import Cohort
+from crosscohort.data.features import Encoding, columns_of, shares
+from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
-from crosscohort.data.twins import misalignment
+from crosscohort.data.twins import FEWEST_FEATURES, misalignment
 from crosscohort.errors import InputError, some
+from crosscohort.stats.survival import as_events
+
+COMMON = 0.1  # a category that so many have in one cohort, and nobody in the other, is likely spelt differently
 
 
 def _both(*pair: Cohort) -> str:
     return "Cohorts '{}' and '{}'".format(*sorted(cohort.name for cohort in pair))
+
+
+def refuse_unlike_outcomes(cohorts: Sequence[Cohort]) -> None:
+    for other in cohorts[1:]:
+        first, both = cohorts[0], _both(cohorts[0], other)
+        if first.kind != other.kind:
+            raise InputError(f"{both} need one kind of outcome; got {first.kind} and {other.kind}.")
+        if first.follow_up != other.follow_up:
+            raise InputError(f"{both} need one horizon and time unit; got {first.follow_up} and {other.follow_up}.")
+        if (first.features is None) != (other.features is None):
+            raise InputError(f"{both} need the same `features`, but only one has any.")
+        if first.features is not None and (
+            odd := set(map(column_key, first.features)) ^ set(map(column_key, other.features))
+        ):
+            raise InputError(f"{both} need the same `features`, but only one has {some(sorted(odd))}. See `rename`.")
+
+
+def unlike_features(train: Cohort, test: Cohort) -> list[str]:
+    """Refuse predictors that are coded differently, and note what the training cohort cannot teach."""
+    if train.features is None:
+        return []
+    notes, both = [], _both(train, test)
+    for name, theirs in columns_of(test.features, list(train.features)).items():
+        ours = train.features[name]
+        if theirs.isna().all():
+            notes.append(f"In cohort {test.name}, nobody has {name}: it is filled in from the other predictors.")
+        elif ours.isna().all():
+            continue
+        elif is_numeric_dtype(ours) != is_numeric_dtype(theirs):
+            raise InputError(f"{both}: '{name}' holds numbers in one and text in the other. Code it alike.")
+        elif is_numeric_dtype(ours):
+            values = [sorted(own.dropna().astype(float).unique()) for own in (ours, theirs)]
+            if len(values[0]) == len(values[1]) == 2 and values[0] != values[1]:
+                codes = " and ".join("{:g}/{:g}".format(*own) for own in sorted(values))
+                raise InputError(f"{both} code '{name}' as {codes}. Code it alike.")
+        else:
+            ours, theirs = shares(ours), shares(theirs)
+            new, lost = theirs.drop(ours.index, errors="ignore"), ours.drop(theirs.index, errors="ignore")
+            if min(new.sum(), lost.sum()) > COMMON:
+                levels = some(sorted([*new.index, *lost.index]), most=10)
+                raise InputError(f"{both} have different categories of '{name}': only one has {levels}. Code it alike.")
+            if len(new):
+                notes.append(
+                    f"Nobody in {train.name} has the {name} of {new.sum():.0%} of {test.name}, so its models know "
+                    "nothing of those categories, and treat them like the commonest."
+                )
+    return notes
+
+
+def copied_rows(train: Cohort, test: Cohort) -> np.ndarray:
+    """The test rows that repeat a training row's predictors and outcome, if too many do for that to be chance."""
+    if train.kind == "continuous" or (train.features is None and train.X.shape[1] >= FEWEST_FEATURES):
+        return np.empty(0, dtype=int)
+    encoding = Encoding.of([train.table, test.table])
+    parts = [
+        np.c_[encoding.encode(own.table), as_events(own.y)["event"], as_events(own.y)["time"]] for own in (train, test)
+    ]
+    ours, theirs = (pd.util.hash_pandas_object(pd.DataFrame(own.round(6) + 0), index=False) for own in parts)
+    copies = theirs.isin(ours).to_numpy()
+    by_chance = (ours.duplicated(keep=False).sum() + 2) / (len(ours) + 2)
+    is_beyond_chance = by_chance < 0.25 and stats.binom.sf(copies.sum() - 1, len(copies), 2 * by_chance) < 1e-4
+    return np.flatnonzero(copies & is_beyond_chance)
 
 
 def refuse_misaligned(*pair: Cohort) -> None:

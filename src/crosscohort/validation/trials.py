@@ -1,25 +1,21 @@
-"""The tests that a study's cohorts allow. Each is one set of partitions, the same for every model."""
+"""A trial is one test: a set of partitions, the same for every model. A plan holds a study's trials."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import permutations
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from crosscohort.data.cohort import Cohort, Exclusion, exclusions
-from crosscohort.data.twins import find_twins
-from crosscohort.errors import InputError, Problems, count, some
-from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, codes, deal_folds, exchangeable, random_splits
-from crosscohort.validation.enrolment import FEWEST_TO_TEST, Enrolled, adjusted_outcome, enrol
-from crosscohort.validation.pairing import refuse_misaligned, refuse_unlike_columns, respelt
-from crosscohort.validation.protocol import Protocol
+from crosscohort.data.cohort import Cohort, Exclusion
+from crosscohort.validation.enrolment import FEWEST_TO_TEST, Enrolled
+from crosscohort.validation.pairing import respelt
 
 Kind = Literal["folds", "splits", "sites", "external"]
 SCHEMES = {"folds": "cv", "splits": "cv", "sites": "leave-site-out", "external": "external"}
-PARTITIONS, PERMUTATIONS, RESAMPLES = range(3)
+HARDEST_FIRST = ["external", "sites", "folds", "splits"]
+PUBLISHED = "published"  # stands for the cohort that a published formula came from
+PARTITIONS, PERMUTATIONS, RESAMPLES, SUBSAMPLES = range(4)
 
 
 def generator(seed: int, purpose: int) -> np.random.Generator:
@@ -38,10 +34,22 @@ class Trial:
     families: np.ndarray  # (n_people,) codes
     scored: np.ndarray  # (n_people,) bool; the others are predicted, but count in no score
     design: str  # in words
+    update: str = ""
+
+    @property
+    def is_of_published(self) -> bool:
+        return self.kind == "external" and len(self.cohorts) == 1
 
     @property
     def names(self) -> dict[str, str]:
-        return {"train": self.cohorts[0].name, "test": self.cohorts[-1].name, "scheme": SCHEMES[self.kind]}
+        train = PUBLISHED if self.is_of_published else self.cohorts[0].name
+        scheme = SCHEMES[self.kind] + f"+{self.update}" * bool(self.update)
+        return {"train": train, "test": self.cohorts[-1].name, "scheme": scheme}
+
+    @property
+    def label(self) -> str:
+        train, test, scheme = self.names.values()
+        return f"{train} to {test}" if self.kind == "external" else f"{scheme} in {train}"
 
     def joined(self, name: str) -> np.ndarray:
         """An array of the cohorts, such as "y", for all the trial's people."""
@@ -53,6 +61,12 @@ class Trial:
         """Where two cohorts spell a category differently, the first one's spelling."""
         first, *others = (cohort.covariates for cohort in self.cohorts)
         return pd.concat([first, *(respelt(other, first) for other in others)], ignore_index=True).infer_objects()
+
+    @property
+    def training_covariates(self) -> pd.DataFrame:
+        """A model sees only its training people's covariates; an external cohort's rows are mere placeholders."""
+        own = self.cohorts[0].covariates
+        return own.iloc[np.arange(len(self.sites)) % len(own)].reset_index(drop=True)
 
     def tested_sites(self) -> dict[str, np.ndarray]:
         """The rows of each site that has enough unrelated people for a score of its own."""
@@ -73,157 +87,4 @@ class Plan:
     exclusions: list[Exclusion] = field(default_factory=list)
     twins: list[tuple[str, str, str, str, float]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def make_plan(
-    cohorts: Sequence[Cohort], protocol: Protocol, to_train: Sequence[str], adjust_for: Sequence[str], seed: int
-) -> Plan:
-    """`to_train` are the columns that the models need of their training people."""
-    plan, problems, checked = Plan(), Problems(), [*protocol.confounds, *protocol.subgroups]
-    if len({cohort.name.casefold() for cohort in cohorts}) < len(cohorts):
-        raise InputError(f"Each cohort needs a name of its own; got {some(cohort.name for cohort in cohorts)}.")
-    if all(cohort.role == "test" for cohort in cohorts):
-        raise InputError('No cohort is left to train on. Take role = "test" from one.')
-    for cohort in cohorts:
-        with problems.gather(f"Cohort '{cohort.name}'" if len(cohorts) > 1 else ""):
-            trains = cohort.role != "test"
-            needed = [*adjust_for, *filter(None, [*to_train, protocol.fold_column] * trains)]
-            people = enrol(cohort, needed, checked)
-            plan.cohorts.append(people)
-            plan.exclusions += people.cohort.exclusions + _lacking_checks(people.cohort, protocol)
-            _record_twins(plan, people.cohort, people.cohort, people.twins, "kept in one fold")
-            if trains:
-                _check_trainable(plan, people, protocol, adjust_for)
-                plan.trials.append(_cross_validation(plan, people, protocol, seed))
-                plan.trials += _leave_site_out(plan, people)
-    for train, test in permutations(plan.cohorts, 2):
-        with problems.gather():
-            if train.cohort.role != "test":
-                refuse_misaligned(train.cohort, test.cohort)
-                refuse_unlike_columns(train.cohort, test.cohort, adjust_for, checked)
-                plan.trials += _external(plan, train, test)
-    problems.raise_any()
-    return plan
-
-
-def _lacking_checks(cohort: Cohort, protocol: Protocol) -> list[Exclusion]:
-    lacking = []
-    for scope, names in (("confound check", protocol.confounds), ("subgroup check", protocol.subgroups)):
-        for name in names:
-            lacking += exclusions(cohort.name, cohort.ids[cohort.covariates[name].isna()], f"{name} is missing", scope)
-    return lacking
-
-
-def _record_twins(plan: Plan, ours: Cohort, theirs: Cohort, twins: list[tuple[int, int, float]], fate: str) -> None:
-    plan.twins += [(ours.name, str(ours.ids[i]), theirs.name, str(theirs.ids[j]), r) for i, j, r in twins]
-    if twins:
-        where = f"In cohort {ours.name}" if ours is theirs else f"Between {ours.name} and {theirs.name}"
-        plan.notes.append(
-            f"{where}, {count(len(twins), 'pair')} of connectomes so alike as to be taken for one person: {fate}."
-        )
-
-
-def _check_trainable(plan: Plan, people: Enrolled, protocol: Protocol, adjust_for: Sequence[str]) -> None:
-    cohort = people.cohort
-    if adjusted_outcome(cohort, adjust_for).std() < 1e-8 * cohort.y.std():
-        raise InputError(f"Nothing is left of '{cohort.outcome}' after adjust_for. Take a column from it.")
-    n_fixed = sum(rows.size for rows in exchangeable(people.families, people.sites) if len(rows) == 1)
-    if protocol.permutations and n_fixed > len(cohort) / 2:
-        plan.notes.append(
-            f"In cohort {cohort.name}, {count(n_fixed)} have no other family of their size and site to trade outcomes "
-            "with. Permutations change little, so p may be large even for a model that predicts."
-        )
-
-
-def _cross_validation(plan: Plan, people: Enrolled, protocol: Protocol, seed: int) -> Trial:
-    cohort, families, rng = people.cohort, people.families, generator(seed, PARTITIONS)
-    n_people, n_families = len(cohort), families.max() + 1
-    units = count(n_people) if n_families == n_people else count(n_families, "family", "families")
-    if protocol.uses_splits:
-        n_train = protocol.train_size or round(n_people * (1 - (protocol.test_size or 0)))
-        folds = random_splits(n_train, protocol.repeats, families, rng)
-        if (fewest := (folds == 0).sum(axis=1).min()) < FEWEST_TO_TEST:
-            raise InputError(
-                f"A split of {units} leaves {fewest} to test, and {FEWEST_TO_TEST} are needed. Train on fewer."
-            )
-        design = (
-            f"{count(protocol.repeats, 'random split')} into {n_train} training and {n_people - n_train} test people"
-        )
-        spare = [(split == 0).sum() - len(set(people.sites[split == 0])) for split in folds]
-        if np.median(spare) < FEWEST_TO_TEST - 1:
-            raise InputError("A split's test people are too few for a score within their sites. Train on fewer.")
-    elif column := protocol.fold_column:
-        folds = codes(cohort.covariates[column].to_numpy())[None]
-        design = f"the {count(folds.max() + 1, 'fold')} given in the column {column}"
-        if split := (pd.Series(folds[0]).groupby(families).nunique() > 1).sum():
-            plan.notes.append(
-                f"In cohort {cohort.name}, the given folds split {count(split, 'family', 'families')} or repeated "
-                "people between training and test, which can flatter the cross-validated score."
-            )
-    elif isinstance(protocol.folds, str):
-        folds, design = (
-            families[None],
-            f"leave-one-{'out' if n_families == n_people else 'family-out'} cross-validation",
-        )
-    else:
-        if protocol.folds > n_families:
-            raise InputError(f"{units} are too few for {protocol.folds} folds. Lower `folds` in [validation].")
-        folds = deal_folds(protocol.folds, protocol.repeats, families, people.sites, rng)
-        design = f"{protocol.folds}-fold cross-validation" + f", repeated {protocol.repeats:,} times" * (len(folds) > 1)
-    fewest = n_people - max(np.bincount(partition[partition >= 0]).max() for partition in folds)
-    if fewest < FEWEST_TO_TEST or n_families < FEWEST_TO_TEST:
-        raise InputError(
-            f"With {design}, {units} leave as few as {fewest} to train on; {FEWEST_TO_TEST} unrelated people are "
-            "needed. Use more folds, or more people."
-        )
-    kind: Kind = "splits" if protocol.uses_splits else "folds"
-    return Trial(kind, (cohort,), folds, people.sites, families, np.ones(n_people, dtype=bool), design)
-
-
-def _leave_site_out(plan: Plan, people: Enrolled) -> list[Trial]:
-    cohort, sites, families = people.cohort, people.sites, people.families
-    if sites.max() == 0:
-        return []
-    unrelated = (pd.Series(sites).groupby(families).transform("nunique") == 1).to_numpy()
-    design = f"each of {sites.max() + 1} sites left out in turn"
-    trial = Trial("sites", (cohort,), sites[None], sites, families, unrelated, design)
-    enough = trial.tested_sites()
-    if len(enough) < 2:
-        plan.notes.append(
-            f"In cohort {cohort.name}, no site was left out: that needs two sites with {FEWEST_TO_TEST} unrelated "
-            "people each, who have no relative at another site."
-        )
-        return []
-    small = unrelated & ~np.isin(cohort.sites, list(enough))
-    for unscored, reason in (
-        (~unrelated, "a relative or twin is at another site"),
-        (small, f"the site has fewer than {FEWEST_TO_TEST} unrelated people"),
-    ):
-        plan.exclusions += exclusions(cohort.name, cohort.ids[unscored], reason, "leave-site-out score")
-    return [replace(trial, scored=unrelated & ~small)]
-
-
-def _external(plan: Plan, train: Enrolled, test: Enrolled) -> list[Trial]:
-    ours, theirs = train.cohort, test.cohort
-    same_source = ours.source is not None and ours.source == theirs.source
-    skipped = f"No model was carried from {ours.name} to {theirs.name}"
-    if same_source and (shared := np.intersect1d(ours.ids, theirs.ids).size):
-        plan.notes.append(f"{skipped}: they share {count(shared)}.")
-        return []
-    reasons = np.full(len(theirs), "", dtype=object)
-    if same_source and ours.families is not None and theirs.families is not None:
-        reasons[np.isin(theirs.families, ours.families) & (theirs.families != "")] = "a relative trained the model"
-    twins = find_twins(ours.X, theirs.X)
-    _record_twins(plan, ours, theirs, twins, f"left out of the test in {theirs.name}")
-    seen = np.isin(test.families, test.families[[row for _, row, _ in twins]])
-    reasons[seen] = "the same person, or a relative, trained the model"
-    out = reasons != ""
-    plan.exclusions += exclusions(theirs.name, theirs.ids[out], reasons[out], f"test of models from {ours.name}")
-    if len(set(test.families[~out])) < FEWEST_TO_TEST:
-        plan.notes.append(f"{skipped}: fewer than {FEWEST_TO_TEST} unrelated people there are new to it.")
-        return []
-    folds = np.r_[np.full(len(ours), TRAIN_ONLY), np.where(out, ABSENT, 0)]
-    sites = np.r_[train.sites, test.sites + train.sites.max() + 1]
-    families = np.r_[train.families, test.families + train.families.max() + 1]
-    design = f"trained on all of {ours.name} and tested on {theirs.name}"
-    return [Trial("external", (ours, theirs), folds[None], sites, families, folds == 0, design)]
+    overlaps: set[frozenset[str]] = field(default_factory=set)  # pairs of cohorts that share people

@@ -2,47 +2,18 @@
 
 import io
 import os
+from importlib import resources
 from pathlib import Path
 
 import numpy as np
 
 from crosscohort.data.simulate import simulate_sites
+from crosscohort.data.simulate_psychosis import simulate_psychosis
 from crosscohort.errors import InputError, some, suggest
 
-SITES_STUDY = """\
-# These data are simulated: nobody in them is a real person.
-title = "Symptom severity from simulated connectomes"
-simulated = true
 
-[data]
-table = "data/simulated-participants.tsv"
-site = "site"
-connectomes = "data/simulated-edges.npz"
-edge_order = "upper"
-values = "z"
-atlas = "data/simulated-atlas.tsv"
-keep = { mean_fd = { below = 0.3 } }
-
-[cohorts.discovery]
-drop = { site = "Harbour" }
-
-[cohorts.replication]
-keep = { site = "Harbour" }
-role = "test"
-
-[outcome]
-column = "symptoms"
-
-[models.cpm]
-partial = ["mean_fd"]
-
-[models.kernel_ridge]
-
-[validation]
-repeats = 20
-confounds = ["mean_fd", "age"]
-subgroups = ["sex"]
-"""
+def _study(name: str) -> bytes:
+    return (resources.files(__package__) / f"{name}.toml").read_text(encoding="utf-8").encode()
 
 
 def _sites() -> dict[str, bytes]:
@@ -51,14 +22,23 @@ def _sites() -> dict[str, bytes]:
     stack = io.BytesIO()
     np.savez(stack, ids=people["participant_id"].to_numpy(dtype=str), edges=edges)
     return {
-        "study.toml": SITES_STUDY.encode(),
+        "study.toml": _study("sites"),
         "data/simulated-participants.tsv": people.to_csv(sep="\t", index=False, na_rep="n/a").encode(),
         "data/simulated-atlas.tsv": nodes.to_csv(sep="\t", index=False).encode(),
         "data/simulated-edges.npz": stack.getvalue(),
     }
 
 
-DEMOS = {"sites": _sites}
+def _psychosis() -> dict[str, bytes]:
+    people = simulate_psychosis(np.random.default_rng(0))
+    rescaled = (people.loc[people["consortium"] == "america", ["p1", "p2"]] - 2).clip(lower=0).sum(axis=1)
+    return {
+        "study.toml": _study("psychosis").replace(b"P1_P2", f"{rescaled.mean():.2f}".encode()),
+        "data/simulated-patients.csv": people.to_csv(index=False, lineterminator="\n").encode(),
+    }
+
+
+DEMOS = {"sites": _sites, "psychosis": _psychosis}
 
 
 def write_demo(name: str, folder: Path) -> Path:

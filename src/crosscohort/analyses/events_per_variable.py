@@ -1,0 +1,93 @@
+"""How a model fares when it is refitted on ever fewer people."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, PositiveFloat
+
+from crosscohort.errors import InputError, suggest
+from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, random_splits
+from crosscohort.validation.assessment import Row
+from crosscohort.validation.engine import Progress
+from crosscohort.validation.enrolment import FEWEST_TO_TRAIN, Enrolled
+from crosscohort.validation.estimates import run_scores
+from crosscohort.validation.evaluate import Evaluation
+from crosscohort.validation.findings import COLUMNS
+from crosscohort.validation.options import Columns, Count, OneOrMore, Options
+from crosscohort.validation.risk.engine import RiskEngine
+from crosscohort.validation.risk.estimates import RiskScores
+from crosscohort.validation.risk.panel import Panel
+from crosscohort.validation.trials import SUBSAMPLES, Trial, generator
+
+MOST_OF_OWN_COHORT = 0.8  # where the rest of it is all there is to test on
+
+
+class EventsPerVariable(Options):
+    """Each sample is tested in the external cohorts or, where there are none, on the people that it left out."""
+
+    models: Columns = []
+    levels: Annotated[list[PositiveFloat], OneOrMore] = [1, 2, 3, 5, 10, 20]
+    repeats: Count = Field(10, ge=1, le=1000)
+
+    def check(self, evaluation: Evaluation) -> list[str]:
+        """The models to refit."""
+        lineup = evaluation.lineup
+        suited = [name for name in lineup.models if lineup.reads(name) == "table"] if lineup else []
+        if not suited:
+            raise InputError("[analyses.events_per_variable] needs a cox, logistic or svm model.")
+        for name in set(self.models) - set(suited):
+            raise InputError(f"[analyses.events_per_variable]: '{name}' cannot be refitted so. {suggest(name, suited)}")
+        return self.models or suited
+
+    def run(self, evaluation: Evaluation, jobs: int, progress: Progress) -> dict[str, pd.DataFrame]:
+        trained = [people for people in evaluation.plan.cohorts if people.cohort.role != "test"]
+        rows = [row for people in trained for row in self._of_cohort(evaluation, people, jobs, progress)]
+        return {"events_per_variable": pd.DataFrame(rows, columns=COLUMNS["events_per_variable"])}
+
+    def _of_cohort(self, evaluation: Evaluation, people: Enrolled, jobs: int, progress: Progress) -> Iterator[Row]:
+        cohort, names, lineup = people.cohort, self.check(evaluation), evaluation.lineup
+        assert lineup is not None
+        external = [own for own in evaluation.plan.trials if len(own.cohorts) == 2 and own.cohorts[0] is cohort]
+        n_events = min(cohort.happened.sum(), (~cohort.happened).sum())  # the rarer outcome is the limit
+        available = n_events / len(lineup.feature_names(names[0]))
+        most = available if external else MOST_OF_OWN_COHORT * available
+        levels = sorted({level for level in self.levels if level < 0.9 * most} | {most})
+        sizes = {round(len(cohort) * level / available): level for level in levels}
+        rng = generator(evaluation.seed, SUBSAMPLES)
+        samples = {
+            size: random_splits(size, 1 if size == len(cohort) else self.repeats, people.families, rng, cohort.happened)
+            for size in sizes
+            if size >= FEWEST_TO_TRAIN
+        }
+        if not samples:
+            return
+        trial, tests = _trial(people, np.concatenate(list(samples.values())), external)
+        advance = progress(f"events per variable in {cohort.name}", len(trial.folds))
+        engine = RiskEngine(trial, evaluation.protocol, None, evaluation.seed, jobs)
+        size_of_run = np.repeat(list(samples), [len(own) for own in samples.values()])
+        for name, (held, _) in engine.predict_panel(Panel.of(lineup, names, trial), advance).items():
+            for test, rows in tests.items():
+                own = held.take(rows)
+                metrics = [RiskScores(own, "external", evaluation.seed).names[0], "balanced_accuracy", "brier"]
+                scores = pd.DataFrame(run_scores(own, metrics), columns=metrics).groupby(size_of_run)
+                for size, by_run in scores:
+                    case = {"model": name, "train": cohort.name, "test": test, "events_per_variable": sizes[size]}
+                    for metric, values in by_run.items():
+                        spread = {"p10": values.quantile(0.1), "p90": values.quantile(0.9), "n_samples": values.count()}
+                        yield case | {"n_train": size, "metric": metric, "value": values.median()} | spread
+
+
+def _trial(people: Enrolled, samples: np.ndarray, external: list[Trial]) -> tuple[Trial, dict[str, np.ndarray]]:
+    """The training cohort followed by all those that it is tested in, and each one's tested rows."""
+    n_own = len(people.cohort)
+    folds, sites, families = [samples], people.sites, people.families
+    tests = {} if external else {people.cohort.name: np.arange(n_own)}
+    for trial in external:
+        folds[0] = np.where(samples == TRAIN_ONLY, TRAIN_ONLY, ABSENT)
+        folds.append(trial.folds[:, n_own:].repeat(len(samples), axis=0))
+        tests[trial.cohorts[1].name] = len(sites) + np.flatnonzero(trial.scored[n_own:])
+        sites, families = np.r_[sites, trial.sites[n_own:]], np.r_[families, trial.families[n_own:]]
+    cohorts = (people.cohort, *(trial.cohorts[1] for trial in external))
+    return Trial("splits", cohorts, np.hstack(folds), sites, families, np.ones(len(sites), dtype=bool), ""), tests

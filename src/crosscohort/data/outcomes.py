@@ -1,0 +1,88 @@
+"""Outcomes that are events: who had one, when, and the horizon by which its risk is asked."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data.text import plain_name, to_numbers
+from crosscohort.errors import InputError, some, suggest
+from crosscohort.stats.survival import to_events
+
+OutcomeKind = Literal["continuous", "binary", "time-to-event"]
+DAYS = {"hours": 1 / 24, "days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
+YES_OR_NO = {"1": 1.0, "0": 0.0, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0}
+
+
+class Duration(NamedTuple):
+    length: float
+    unit: str
+
+    def __str__(self) -> str:
+        return f"{self.length:g} {self.unit.removesuffix('s') if self.length == 1 else self.unit}".strip()
+
+    def matches(self, other: "Duration") -> bool:
+        """To within 0.5%, so that 730 days and 104 weeks are both two years."""
+        ours, theirs = (own.length * (DAYS[own.unit] if self.unit and other.unit else 1) for own in (self, other))
+        return abs(ours - theirs) <= 0.005 * ours
+
+
+def unit_of_time(name: object) -> str:
+    unit = plain_name(name).removesuffix("s") + "s"
+    if unit not in DAYS:
+        raise InputError(f"there is no time unit '{name}'. {suggest(str(name), DAYS)}")
+    return unit
+
+
+def _keys(values: pd.Series) -> pd.Series:
+    """One spelling for each value: 1, 1.0 and '1,0' are the same, and so are 'Yes' and 'yes'."""
+    text = values.dropna().map(plain_name).astype(str)
+    numbers = to_numbers(text)
+    return text.where(numbers.isna(), numbers.map("{:.15g}".format))
+
+
+def event_flags(values: Any, positive: object, name: str) -> np.ndarray:
+    """1 where `values` (n_people,) is `positive`, 0 where it is the one other value, and NaN where it is missing.
+
+    Without `positive`, the values must say yes or no by themselves.
+    """
+    values = pd.Series(np.asarray(values, dtype=object))
+    keys = _keys(values)
+    wanted = None if positive is None else _keys(pd.Series([positive], dtype=object)).iloc[0]
+    if keys.isin(YES_OR_NO).all() and (wanted is None or wanted in YES_OR_NO):
+        return (keys.map(YES_OR_NO) == YES_OR_NO[wanted or "1"]).astype(float).reindex(values.index).to_numpy()
+    found = keys.value_counts().index.tolist()
+    if len(found) > 2:
+        raise InputError(
+            f"'{name}' must have two values, the event and its absence, but has {len(found)}: {some(found)}. "
+            "Recode it, leave the others out with `drop`, or list a code under `missing`."
+        )
+    if wanted is None:
+        raise InputError(f"'{name}' holds {some(sorted(found))}. Say which is the event, with `positive`.")
+    if wanted not in found:
+        raise InputError(f"Nobody's '{name}' is '{positive}', which `positive` names. {suggest(wanted, found)}")
+    return (keys == wanted).astype(float).reindex(values.index).to_numpy()
+
+
+def event_times(flags: np.ndarray, times: np.ndarray, ids: Any, name: str) -> np.ndarray:
+    """Events and times (n_people,). The time is NaN if either is missing."""
+    if len(wrong := np.flatnonzero((times < 0) | np.isinf(times))):
+        raise InputError(
+            f"'{name}' is {times[wrong[0]]:g} for id {ids[wrong[0]]}, but a time can be neither negative nor infinite"
+            f" ({len(wrong):,} in all). Correct that, or list the code under `missing`."
+        )
+    return to_events(flags == 1, np.where(np.isnan(flags), np.nan, times))
+
+
+def split_events(y: Any) -> tuple[Any, np.ndarray] | None:
+    """The events and times of a structured array or a DataFrame; None for any other `y`."""
+    names = list(y if isinstance(y, pd.DataFrame) else getattr(getattr(y, "dtype", None), "names", None) or [])
+    if len(names) < 2:
+        return None
+    if not {"event", "time"} <= set(names) and (len(names) > 2 or y[names[0]].dtype != bool):
+        raise InputError(f"A time-to-event y needs the fields 'event' and 'time'; got {some(names)}.")
+    event, time = ("event", "time") if {"event", "time"} <= set(names) else names
+    try:
+        return y[event], pd.Series(y[time]).to_numpy(dtype=float, na_value=np.nan)
+    except (TypeError, ValueError):
+        raise InputError("The times in y must be numbers, such as days since inclusion.") from None

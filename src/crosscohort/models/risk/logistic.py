@@ -1,0 +1,69 @@
+"""Plain and ridge logistic regression."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crosscohort.models.contract import candidates
+from crosscohort.models.risk.sample import Sample
+from crosscohort.models.risk.table import RESCUE_PENALTY, Assess, Linear, Setting, TableModel
+from crosscohort.stats.logistic import fit_logistic
+
+CS = tuple(2.0**power for power in range(-6, 5))
+
+
+class Logistic(TableModel):
+    """Minimise the log loss of the event by the horizon + |weights|² / 2C, with both classes weighted alike.
+
+    People lost before the horizon are made up for by weights. Risks are calibrated by inner cross-validation.
+
+    Parameters
+    ----------
+    penalty : "ridge" or "none"
+    C : float or list of float
+        A list is tuned by inner 5-fold cross-validation on the AUC.
+    cutoff, oversample, impute, horizon, random_state
+        As for `Cox`.
+    """
+
+    def __init__(
+        self,
+        penalty: str = "ridge",
+        C: float | Sequence[float] = CS,
+        cutoff: float | str | None = None,
+        oversample: bool = False,
+        impute: str = "conditional",
+        horizon: float | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.cutoff = cutoff
+        self.oversample = oversample
+        self.impute = impute
+        self.horizon = horizon
+        self.random_state = random_state
+
+    def check_options(self) -> None:
+        super().check_options()
+        self._check_choice("penalty", ["ridge", "none"])
+        if not np.array_equal(candidates(self.C, "C"), CS) and self.penalty == "none":
+            raise ValueError('C sets the penalty, so drop it or penalty = "none".')
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return ("C",) if self.penalty == "ridge" else ()
+
+    def _search(self, assess: Assess) -> Setting:
+        return assess([(C,) for C in candidates(self.C, "C")] if self.tuned else [()])
+
+    def _scorers(self, sample: Sample, settings: Sequence[Setting]) -> list[Linear]:
+        return logistic_scorers(sample, [1 / setting[0] if setting else 0 for setting in settings])
+
+
+def logistic_scorers(sample: Sample, penalties: Sequence[float]) -> list[Linear]:
+    data = sample.X, sample.status.happened, sample.balanced_weights
+    coefficients, converged = fit_logistic(*data, penalties)
+    if not converged.all():
+        coefficients[~converged] = fit_logistic(*data, [RESCUE_PENALTY]).coefficients
+    return [Linear(own[1:], is_settled) for own, is_settled in zip(coefficients, converged, strict=True)]

@@ -1,0 +1,68 @@
+"""Stacked generalisation: a model of other models' scores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from crosscohort.models.risk.logistic import CS, logistic_scorers
+from crosscohort.models.risk.sample import Sample
+from crosscohort.models.risk.svm import SVM, halving_search, margin_scorers
+from crosscohort.models.risk.table import Assess, Linear, Setting, TableModel
+
+
+class Stack(TableModel):
+    """A ridge logistic regression or a linear SVM, fitted to the inner held-out scores of the models in `of`.
+
+    It stands beside them in a study, or in the dict given to `validate`. They are fitted once for all stacks.
+
+    Parameters
+    ----------
+    of : list of the names of two or more models
+    learner : "logistic" or "svm"
+    cutoff, horizon, random_state
+        As for `Cox`.
+    """
+
+    reads = "scores"
+    impute, oversample = "conditional", False
+
+    def __init__(
+        self,
+        of: Sequence[str] = (),
+        learner: str = "logistic",
+        cutoff: float | str | None = None,
+        horizon: float | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.of = of
+        self.learner = learner
+        self.cutoff = cutoff
+        self.horizon = horizon
+        self.random_state = random_state
+
+    def check_options(self) -> None:
+        super().check_options()
+        self._check_choice("learner", ["logistic", "svm"])
+        is_list = isinstance(self.of, list | tuple) and all(isinstance(name, str) for name in self.of)
+        if not is_list or not 2 <= len(set(self.of)) == len(self.of):
+            raise ValueError(f"`of` must list the names of two or more models, each once; got {self.of!r}.")
+
+    @property
+    def default_runs(self) -> dict[str, int]:
+        return SVM.default_runs if self.learner == "svm" else {}
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return ("C",)
+
+    @property
+    def not_storable(self) -> str:
+        return "a model file holds one model, not a stack"
+
+    def _search(self, assess: Assess) -> Setting:
+        return halving_search([np.array(CS)], assess) if self.learner == "svm" else assess([(C,) for C in CS])
+
+    def _scorers(self, sample: Sample, settings: Sequence[Setting]) -> list[Linear]:
+        if self.learner == "svm":
+            return margin_scorers(sample, settings, "hinge", self.random_state)
+        return logistic_scorers(sample, [1 / C for (C,) in settings])

@@ -1,0 +1,190 @@
+"""The fit that the models of a clinical table share: fill, standardise, tune, fit, calibrate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED, WEIGHTS, group_codes
+from crosscohort.models.risk import adasyn, impute
+from crosscohort.models.risk.base import CUTOFF, RiskModel
+from crosscohort.models.risk.calibration import Line, calibrate
+from crosscohort.models.risk.sample import Sample
+from crosscohort.stats.splits import each_split, inner_folds
+from crosscohort.stats.survival import as_events
+
+MOST_FEATURES = 1000
+RESCUE_PENALTY = 1.0  # on standardised predictors, for a fit whose coefficients run off to infinity
+
+Setting = tuple[float, ...]  # the values of a model's `tuned` options
+Assess = Callable[[Sequence[Setting]], Setting]  # tries these settings, and returns the best of all tried so far
+
+
+class Scorer(Protocol):
+    """From standardised predictors (n_people, n_features) to scores (n_people,)."""
+
+    @property
+    def converged(self) -> bool: ...
+
+    def __call__(self, Z: np.ndarray) -> np.ndarray: ...
+
+    def standardised(self, Z: np.ndarray) -> Self:
+        """The same, with an SD of 1 and a mean of about 0 among these people, so that fits can share one scale."""
+        ...
+
+
+@dataclass(frozen=True)
+class Linear:
+    """weights : (n_features,); times `scale`, they are the coefficients as fitted."""
+
+    weights: np.ndarray
+    converged: bool = True
+    scale: float = 1.0
+
+    def __call__(self, Z: np.ndarray) -> np.ndarray:
+        return np.vecdot(Z, self.weights)
+
+    def standardised(self, Z: np.ndarray) -> Self:
+        spread = float(self(Z).std())
+        return replace(self, weights=self.weights / spread if spread > 1e-9 else 0 * self.weights, scale=spread)
+
+
+class TableModel(RiskModel):
+    """A subclass says how to fit its scorers and, if it has `tuned` options, which settings to try."""
+
+    __metadata_request__fit: ClassVar = {"families": True, "sites": True, "for_stack": True}
+    learned = (*RiskModel.learned, "means_", "scales_", "correlation_", "weights_")
+    impute: str
+    oversample: bool
+    random_state: int | None
+
+    def _scorers(self, sample: Sample, settings: Sequence[Setting]) -> Sequence[Scorer]:
+        raise NotImplementedError
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def _needs_inner_folds(self) -> bool:
+        return True
+
+    def _search(self, assess: Assess) -> Setting:
+        return assess([()])
+
+    def _learnable(self, sample: Sample) -> tuple[Sample, np.ndarray]:
+        """Who can be learned from, and their classes."""
+        return sample.known, sample.known.status.happened
+
+    def _line(self, sample: Sample, horizon: float) -> tuple[Line, np.ndarray]:
+        """The line from score to risk, and the scores of the people that it is meant for."""
+        return calibrate(self.inner_scores_, sample.status), self.inner_scores_
+
+    def fit(self, X: Any, y: Any, families: Any = None, sites: Any = None, for_stack: bool = False) -> Self:
+        """X : (n_people, n_features); y, families, sites : (n_people,). `for_stack` asks for `inner_scores_`."""
+        self.check_options()
+        y, horizon = self._events(y)
+        X = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan")
+        check_consistent_length(X, y)
+        if X.shape[1] > MOST_FEATURES:
+            raise ValueError(f"A clinical model takes at most {MOST_FEATURES:,} predictors; got {X.shape[1]:,}.")
+        self.means_, self.scales_ = impute.means_and_scales(X)
+        Z = impute.standardise(X, self.means_, self.scales_)
+        self.correlation_ = impute.correlations(Z)
+        self.donors_ = Z if self.impute == "neighbours" else None
+        sample = Sample.of(self._filled(Z), y, horizon)
+        setting: Setting = ()
+        self.inner_scores_ = np.full(len(y), np.nan)
+        if for_stack or self._needs_inner_folds:
+            groups = group_codes(families, "families", len(y)), group_codes(sites, "sites", len(y))
+            folds = inner_folds(np.arange(len(y)), *groups, self.random_state, sample.status.happened)
+            setting, self.inner_scores_ = self._tune(sample, folds)
+        self.scorer_ = self._fitter(sample)([setting])[0].standardised(sample.X)
+        self._settle(*self._line(sample, horizon), sample.status)
+        self.artefacts_ = self._artefacts(setting)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
+        return self.scorer_(self._filled(impute.standardise(X, self.means_, self.scales_)))
+
+    def check_options(self) -> None:
+        super().check_options()
+        self._check_choice("impute", ["conditional", "neighbours"])
+        self._check_choice("oversample", [False, True])
+
+    @property
+    def weights_(self) -> np.ndarray:
+        """Of the standardised predictors in the score, if that is linear: (n_features,)."""
+        return self.scorer_.weights  # type: ignore[attr-defined]
+
+    @weights_.setter
+    def weights_(self, weights: np.ndarray) -> None:
+        self.scorer_ = Linear(weights)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The change in log odds or log hazard per unit of each predictor: (n_features,)."""
+        return impute.standardise(self.slope_ * self.weights_, np.zeros(1), self.scales_)
+
+    @property
+    def not_storable(self) -> str:
+        return "it fills gaps from training people's rows" * (self.impute == "neighbours")
+
+    def _filled(self, Z: np.ndarray) -> np.ndarray:
+        if not np.isnan(Z).any():
+            return Z
+        if self.impute == "neighbours":
+            return impute.fill_from_neighbours(Z, np.asarray(self.donors_))
+        return impute.fill_conditional(Z, self.correlation_)
+
+    def _fitter(self, sample: Sample) -> Callable[[Sequence[Setting]], Sequence[Scorer]]:
+        """Scorers for any settings. Without both events and others, they give everyone 0."""
+        if not (sample.status.has_both and sample.X.any()):
+            return lambda settings: [Linear(np.zeros(sample.X.shape[1]))] * len(settings)
+        sample, classes = self._learnable(sample)
+        if self.oversample:
+            sample = adasyn.oversample(sample, classes, np.random.default_rng(self.random_state))
+        return lambda settings: self._scorers(sample, settings)
+
+    def _tune(self, sample: Sample, folds: np.ndarray) -> tuple[Setting, np.ndarray]:
+        """The setting with the best AUC within the inner folds, the least among equals, and its held-out scores."""
+        splits = [(self._fitter(sample.take(train)), train, test) for _, train, test in each_split(folds)]
+        scorers: dict[Setting, tuple[Scorer, ...]] = {}
+        aucs: dict[Setting, float] = {}
+
+        def assess(settings: Sequence[Setting]) -> Setting:
+            if new := [setting for setting in settings if setting not in scorers]:
+                by_fold = [fitter(new) for fitter, _, _ in splits]
+                scorers.update(zip(new, zip(*by_fold, strict=True), strict=True))
+                aucs.update(zip(new, _aucs(by_fold, sample, folds) if self.tuned else [0], strict=True))
+            return max(sorted(aucs), key=aucs.__getitem__)
+
+        best, scores = self._search(assess), np.empty(len(folds))
+        for scorer, (_, train, test) in zip(scorers[best], splits, strict=True):
+            scores[test] = scorer.standardised(sample.X[train])(sample.X[test])
+        return best, scores
+
+    def _artefacts(self, setting: Setting) -> dict[str, Any]:
+        artefacts: dict[str, Any] = dict(zip(self.tuned, setting, strict=True))
+        artefacts |= {CUTOFF: self.cutoff_} | ({"percentile": self.percentile_} if self.cutoff == "adaptive" else {})
+        is_flat = isinstance(self.scorer_, Linear) and not self.weights_.any()
+        artefacts |= {UNINFORMED: is_flat, UNCONVERGED: not self.scorer_.converged, CONSTANT: self.scales_ == 0}
+        if "gamma" not in self.tuned:
+            artefacts[WEIGHTS] = self.weights_ / (np.linalg.norm(self.weights_) or 1)
+        return artefacts
+
+
+def _aucs(by_fold: Sequence[Sequence[Scorer]], sample: Sample, folds: np.ndarray) -> np.ndarray:
+    """Each setting's AUC over the pairs within a fold: (n_settings,)."""
+    from crosscohort.stats.concordance import concordance  # numba is slow to import
+
+    scores, (happened, weights) = np.empty((len(by_fold[0]), len(folds))), sample.status
+    for fold, scorers in enumerate(by_fold):
+        scores[:, folds == fold] = [scorer(sample.X[folds == fold]) for scorer in scorers]
+    return np.nan_to_num(concordance(scores, as_events(happened), folds, weights, np.ones((len(folds), 1))))[
+        :, 0
+    ].round(9)

@@ -1,0 +1,89 @@
+"""The look that all figures share. Colours are Okabe and Ito's or Tol's, and no meaning rests on colour alone."""
+
+import io
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from crosscohort.report.words import with_interval
+
+BLUE, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#8A8F98", "#1F2430"
+COLOURS = [BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK, "#882255", "#999933"]
+MARKERS, DASHES = "oDs^vPX<>", ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5))]
+WIDTH = 8.6
+STYLE: dict[Any, Any] = {
+    "font.size": 9.5,
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.edgecolor": GREY,
+    "text.parse_math": False,  # a $ in a column name is a dollar sign
+    "svg.fonttype": "none",
+    "svg.hashsalt": "crosscohort",
+}
+
+
+def to_files(figure: Figure, simulated: bool) -> dict[str, bytes]:
+    """The figure as "svg" and "png"."""
+    if simulated:
+        figure.suptitle("Simulated data", x=0.995, ha="right", size=8, color=ORANGE)
+    files = {}
+    for suffix, options in (("png", {"dpi": 300}), ("svg", {"metadata": {"Date": None}})):
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format=suffix, **options)
+        figure.set_layout_engine("none")
+        files[suffix] = buffer.getvalue()
+    return files
+
+
+def short(label: object, width: int = 44) -> str:
+    text = "".join(filter(str.isprintable, " ".join(str(label).split())))
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def rows_figure(n_rows: int) -> Figure:
+    return Figure(figsize=(WIDTH, 0.95 + 0.25 * n_rows), layout="constrained")
+
+
+def forest(
+    axes: Axes, rows: pd.DataFrame, labels: Sequence[str], emphasis: Any, annotate: bool = True, reference: float = 0
+) -> None:
+    """A line per row, from the top down; `emphasis` (n_rows,) marks those drawn as diamonds."""
+    places, emphasis = np.arange(len(rows)), np.broadcast_to(emphasis, len(rows))
+    axes.axvline(reference, color=GREY, linewidth=0.8)
+    for chosen, colour, marker in ((~emphasis, BLUE, "o"), (emphasis, ORANGE, "D")):
+        axes.hlines(places[chosen], rows["low"][chosen], rows["high"][chosen], color=colour, linewidth=1.5)
+        axes.plot(rows["value"][chosen], places[chosen], marker, color=colour, markersize=5.5)
+    axes.set_yticks(places, labels)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    grid(axes, "x")
+    for place, row in enumerate(rows.itertuples() if annotate else ()):
+        axes.text(1.02, place, with_interval(row), transform=axes.get_yaxis_transform(), va="center", size=9)
+
+
+def grid(axes: Axes, axis: Literal["x", "y"], which: Literal["major", "minor"] = "major") -> None:
+    axes.grid(axis=axis, which=which, color="#E6E8EC")
+    axes.set_axisbelow(True)
+
+
+def style(place: int) -> dict[str, Any]:
+    """The line and marker of a figure's n-th series."""
+    colour, marker, dashes = (options[place % len(options)] for options in (COLOURS, MARKERS, DASHES))
+    return {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.2, "markersize": 3.5}
+
+
+def add_legend(figure: Figure, names: Sequence[str], title: str | None = None, **changes: Any) -> None:
+    changes["markersize"] = 4.5
+    keys = [Line2D([], [], **style(place) | changes) for place in range(len(names))]
+    labels = [short(name, 22) for name in names]
+    n_columns = len(names) if len(names) < 6 else -(-len(names) // -(-len(names) // 5))
+    figure.legend(keys, labels, loc="outside lower center", ncols=n_columns, frameon=False, title=title, fontsize=8.5)

@@ -1,0 +1,150 @@
+"""What speaks against relying on risk models, as sentences."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.errors import count
+from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED
+from crosscohort.report import doubts
+from crosscohort.report.lookup import LEVEL
+from crosscohort.report.risk import lookup
+from crosscohort.report.risk.lookup import CHANCE, USEFUL
+from crosscohort.report.words import listed, number, short_name, span, trial_name
+from crosscohort.validation.findings import Findings
+from crosscohort.validation.risk.cohorts import FOLLOW_UP
+from crosscohort.validation.trials import PUBLISHED
+
+ENOUGH_EVENTS, ENOUGH_PER_PREDICTOR = 100, 10
+LARGE_SHIFT, LARGE_DROP = 0.8, 0.05  # in SDs of a predictor; in C-index or AUC
+
+
+def of_tests(findings: Findings, tests: pd.DataFrame, all_tests: pd.DataFrame, tone: str) -> Iterator[str]:
+    """`tests` are those that the verdict rests on, of `all_tests` of the same models."""
+    if tone == "no" and (reach := tests["high"].median()) > USEFUL + LARGE_DROP:
+        which = "the interval reaches" if len(tests) == 1 else "half of the intervals reach"
+        yield f"This does not rule useful prediction out: {which} {number(reach)}."
+    if tone != "no" and lookup.has_permutations(findings) and (includes := tests["low"] <= CHANCE).any():
+        yield f"The interval includes 0.50{_how_often(includes)}, so the gain in new people may be negligible."
+    yield from _of_calibration(findings, tests)
+    yield from _of_design(findings, tests, all_tests, tone)
+    if tone != "no":
+        yield from _of_confounds(findings, all_tests)
+        for row in tests.itertuples():
+            lead = f"{row.model}, {trial_name(row, False)}: " * (len(tests) > 1)
+            yield from (lead + doubt for doubt in doubts.of_subgroups(findings, row))
+    yield from _of_cohorts(findings, tests)
+    yield from _of_fits(findings, all_tests)
+    sources = (
+        getattr(findings.models[key].estimator, "source", None)
+        for key in findings.models
+        if key[0] in set(tests["model"])
+    )
+    yield from (source.caution for source in sources if source and source.caution)
+
+
+def _how_often(holds: pd.Series) -> str:
+    return f" in {holds.sum()} of {len(holds)} tests" * (len(holds) > 1)
+
+
+def _of_calibration(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:
+    for metric, name, below, above in (
+        ("oe_ratio", "observed over expected events", "too high", "too low"),
+        ("calibration_slope", "the calibration slope, ideally 1,", "too extreme", "too close together"),
+    ):
+        own = lookup.of_tests(findings.metrics, tests, metric=metric)
+        for is_off, fault in ((own["high"] < 1, below), (own["low"] > 1, above)):
+            if is_off.any():
+                yield f"The risks are {fault}{_how_often(is_off)}: {name} is {span(own['value'][is_off])}."
+    counts = lookup.of_tests(findings.tables["classification"], tests)
+    if (is_one_sided := (counts["tp"] + counts["fp"] == 0) | (counts["tn"] + counts["fn"] == 0)).any():
+        yield f"The cut-off puts everyone on one side{_how_often(is_one_sided)}, and so separates nobody."
+
+
+def _of_design(findings: Findings, tests: pd.DataFrame, all_tests: pd.DataFrame, tone: str) -> Iterator[str]:
+    scheme, metric, typical = tests["scheme"].iloc[0], tests["metric"].iloc[0], tests["value"].median()
+    name, easier = short_name(metric), all_tests.loc[all_tests["scheme"] == "cv", "value"].dropna()
+    if scheme != "cv" and len(easier) and easier.median() > max(typical, CHANCE) + LARGE_DROP:
+        yield f"Cross-validation gave a higher {name}, {span(easier)}, which did not carry over."
+    overall = lookup.of_tests(findings.metrics, tests, metric=metric.removesuffix("_within_site"))["value"]
+    if overall.median() > max(typical, CHANCE) + LARGE_DROP:
+        yield f"Over all pairs of people the {name} is {span(overall)}, but part of that only tells the sites apart."
+    if scheme == "cv" and tone != "no":
+        yield "It was tested only within the cohort that trained it. Another site or cohort is a harder test."
+    for row in all_tests[all_tests["value"].isna()].drop_duplicates(["train", "scheme"]).itertuples():
+        yield f"In {row.train}, {row.scheme} gave no score: too few sites have people with and without the event."
+
+
+def _of_confounds(findings: Findings, all_tests: pd.DataFrame) -> Iterator[str]:
+    """Each confound in the hardest scheme that could check it."""
+    table = findings.tables["confounds"]
+    table = table[table["model"].isin(all_tests["model"])].dropna(subset="value")
+    for name in dict.fromkeys([*findings.protocol.confounds, *table["confound"]]):
+        own = table[table["confound"] == name]
+        if own.empty:
+            yield f"Too few people have {name} to check for confounding."
+            continue
+        medians = own[own["scheme"] == own["scheme"].iloc[0]].groupby("quantity")["value"].median()
+        model, alone, fixed = medians.reindex(["model", "confound alone", "confound held fixed"])
+        score = short_name(own["metric"].iloc[0])
+        if alone >= model:
+            yield f"A model of {name} alone does as well: its {score} is {number(alone)}."
+        if fixed - CHANCE < 0.75 * (model - CHANCE):
+            yield f"With {name} held fixed, the {score} goes from {number(model)} to {number(fixed)}."
+
+
+def _of_cohorts(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:
+    cohorts, names = findings.tables["cohorts"].set_index("cohort"), set(tests["model"])
+    n_events = cohorts["n_events"].astype(int)
+    n_others = (cohorts["n"] - n_events - cohorts["n_lost"]).astype(int)
+
+    def naming(figures: pd.Series) -> str:
+        return listed([f"{figure:.3g}" + f" in {name}" * (len(cohorts) > 1) for name, figure in figures.items()])
+
+    for sizes, who in ((n_events, "events"), (n_others[n_others < n_events], "people known to be free of the event")):
+        if len(few := sizes[sizes.index.isin(lookup.tested_cohorts(tests)) & (sizes < ENOUGH_EVENTS)]):
+            yield f"There are few {who} to test on ({naming(few)}); a precise validation takes about {ENOUGH_EVENTS}."
+    n_predictors = {
+        cohort: model.manifest["n_features"]
+        for (name, cohort), model in findings.models.items()
+        if cohort != PUBLISHED and model.is_clinical and name in names
+    }
+    per_predictor = np.minimum(n_events, n_others) / pd.Series(n_predictors, dtype=float)
+    if len(few := per_predictor[per_predictor < ENOUGH_PER_PREDICTOR].round(1)):
+        yield f"There are few events per predictor to learn from ({naming(few)}), so the weights are unsteady."
+    if tests["scheme"].iloc[0] == "external" and n_predictors:
+        table = findings.tables["differences"]
+        is_large = (table["other"] != "") & (table["variable"] != FOLLOW_UP) & (table["difference"].abs() > LARGE_SHIFT)
+        if shifted := list(table.loc[is_large, "variable"].unique()):
+            yield f"Cohorts differ by over {LARGE_SHIFT} SD in {listed(shifted)}. Check that they are measured alike."
+    table = findings.tables["coefficients"]
+    for model, own in table[table["model"].isin(names) & (table["q_proportional"] < LEVEL)].groupby("model"):
+        features = listed(list(own["feature"].unique()))
+        yield f"In {model}, the effect of {features} changes over time, against Cox's assumption."
+
+
+def _of_fits(findings: Findings, all_tests: pd.DataFrame) -> Iterator[str]:
+    """What went wrong in any fit of these models. A whole cohort's fit counts once, however often it is tested."""
+    fits = findings.tables["fits"]
+    fits = fits[fits["model"].isin(all_tests["model"])].drop_duplicates(["model", "train", "scheme", "artefact"])
+    n_fits = fits.drop_duplicates(["model", "train", "scheme"]).groupby("model")["n_fits"].sum()
+    fits = fits.assign(n=(fits["mean"] * fits["n_fits"]).round().astype(int)).loc[lambda own: own["n"] > 0]
+    for artefact, own in fits.groupby("artefact", sort=False):
+        totals = own.groupby("model", sort=False)["n"].sum()
+        cases = [f"{n:,} of {count(n_fits[model], 'fit')} of {model}" for model, n in totals.items()]
+        where = listed(cases) if len(cases) < 4 else f"{totals.sum():,} of {count(n_fits[totals.index].sum(), 'fit')}"
+        if artefact == UNINFORMED:
+            yield f"In {where}, there was nothing to go on, and everyone got the training people's risk."
+        elif artefact == UNCONVERGED:
+            mends = dict.fromkeys(_mend(findings, model) for model in totals.index)
+            yield f"In {where}, the solver did not converge: {'; '.join(mends)}."
+        elif artefact.startswith(CONSTANT):
+            yield f"In {where}, {artefact.partition(': ')[2]} was the same for all training people, and was left out."
+
+
+def _mend(findings: Findings, name: str) -> str:
+    model = next(model.estimator for key, model in findings.models.items() if key[0] == name)
+    if hasattr(model, "kernel") or getattr(model, "learner", "") == "svm":
+        return "the SVM kept its last step"
+    return "a predictor may separate the outcomes, so the regression got a small ridge penalty"

@@ -1,0 +1,70 @@
+"""Finding things for a set of `tests`: rows of the summary, each a model in a trial."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from crosscohort.report.lookup import LEVEL
+from crosscohort.report.words import listed
+from crosscohort.validation.findings import TRIAL, Findings
+from crosscohort.validation.trials import PUBLISHED
+
+CHANCE = 0.5
+USEFUL = 0.6  # below this, a ranking is called barely better than chance
+MOST_APART = 2  # trained models that each get a verdict of their own
+
+
+def untouched(table: pd.DataFrame) -> pd.DataFrame:
+    return table[~table["scheme"].str.contains("+", regex=False)]
+
+
+def verdict_groups(findings: Findings) -> list[pd.DataFrame]:
+    """The untouched tests of each published model, and of the trained ones: singly if few, and else together."""
+    tests = untouched(findings.summary)
+    is_trained = ~tests["model"].isin([name for name, cohort in findings.models if cohort == PUBLISHED])
+    is_joint = is_trained & (tests.loc[is_trained, "model"].nunique() > MOST_APART)
+    return [own for _, own in tests.groupby(tests["model"].mask(is_joint, ""), sort=False)]
+
+
+def hardest(tests: pd.DataFrame) -> pd.DataFrame:
+    scored = tests.dropna(subset="value")
+    return scored[scored["scheme"].isin(scored["scheme"].head(1))]
+
+
+def trial_keys(tests: pd.DataFrame) -> list[str]:
+    """The columns that tell these tests' trials apart. For left-out sites, `test` is not the same in every table."""
+    return ["train", "scheme"] if (tests["scheme"] == "leave-site-out").all() else TRIAL
+
+
+def of_tests(table: pd.DataFrame, tests: pd.DataFrame, **values: str) -> pd.DataFrame:
+    """The table's rows from these tests that have these values. Of scores by site, only the pooled ones."""
+    keys = ["model", *(TRIAL if "p" in table else trial_keys(tests))]
+    keys = [key for key in keys if key in table and key not in values]
+    for key, value in values.items():
+        table = table[table[key] == value]
+    return table.merge(tests[keys].drop_duplicates(), on=keys)
+
+
+def has_permutations(findings: Findings) -> bool:
+    return 1 / (1 + findings.protocol.permutations) < LEVEL
+
+
+def chance_of_chance(findings: Findings, tests: pd.DataFrame) -> np.ndarray:
+    """The permutation p; without one, the level at which the interval would just reach chance. It is never shown."""
+    lead, reach = tests["value"] - CHANCE, (tests["value"] - tests["low"]).clip(lower=1e-9)
+    p = tests["p"] if has_permutations(findings) else 2 * stats.norm.sf(stats.norm.isf(LEVEL / 2) * lead / reach)
+    return np.where(lead > 0, np.nan_to_num(p, nan=1), 1)
+
+
+def outcome_name(findings: Findings, cohorts: pd.Series | None = None) -> str:
+    table = findings.tables["cohorts"]
+    own = table if cohorts is None else table[table["cohort"].isin(cohorts)]
+    return listed(list(own["outcome"].unique()))
+
+
+def tested_cohorts(tests: pd.DataFrame) -> pd.Series:
+    return tests["test"].where(tests["scheme"].str.startswith("external"), tests["train"])
+
+
+def by_when(findings: Findings) -> str:
+    return f" within {findings.horizon}" * bool(findings.horizon)

@@ -1,0 +1,203 @@
+"""Which trials the cohorts allow, and who is left out of each."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data.cohort import Cohort, Exclusion, exclusions
+from crosscohort.data.twins import find_twins
+from crosscohort.errors import InputError, Problems, count, some
+from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, codes, deal_folds, exchangeable, random_splits
+from crosscohort.validation.enrolment import FEWEST_TO_TEST, Enrolled, adjusted_outcome, enrol, site_notes
+from crosscohort.validation.pairing import copied_rows, refuse_misaligned, refuse_unlike_columns, unlike_features
+from crosscohort.validation.protocol import Protocol
+from crosscohort.validation.trials import HARDEST_FIRST, PARTITIONS, PUBLISHED, Kind, Plan, Trial, generator
+
+
+def make_plan(
+    cohorts: Sequence[Cohort],
+    protocol: Protocol,
+    to_train: Sequence[str],
+    adjust_for: Sequence[str],
+    seed: int,
+    has_published: bool = False,
+) -> Plan:
+    """`to_train` are the columns that the models need of their training people."""
+    plan, problems, checked = Plan(), Problems(), [*protocol.confounds, *protocol.subgroups]
+    if len({cohort.name.casefold() for cohort in cohorts}) < len(cohorts):
+        raise InputError(f"Each cohort needs a name of its own; got {some(cohort.name for cohort in cohorts)}.")
+    if has_published and any(cohort.name.casefold() == PUBLISHED for cohort in cohorts):
+        raise InputError(f"The results use the name '{PUBLISHED}' for a formula's own cohort. Rename yours.")
+    for cohort in cohorts:
+        with problems.gather(f"Cohort '{cohort.name}'" if len(cohorts) > 1 else ""):
+            trains = cohort.role != "test"
+            needed = [*adjust_for, *filter(None, [*to_train, protocol.fold_column] * trains)]
+            people = enrol(cohort, needed, checked)
+            plan.cohorts.append(people)
+            plan.exclusions += people.cohort.exclusions + _lacking_checks(people.cohort, protocol)
+            _record_twins(plan, people.cohort, people.cohort, people.twins, "kept in one fold")
+            plan.notes += site_notes(people.cohort)
+            plan.trials += [_of_published(people)] * has_published
+            if trains:
+                _check_trainable(plan, people, protocol, adjust_for)
+                plan.trials.append(_cross_validation(plan, people, protocol, seed))
+                plan.trials += _leave_site_out(plan, people)
+    for train, test in permutations(plan.cohorts, 2):
+        with problems.gather():
+            if _n_shared(train.cohort, test.cohort):
+                plan.overlaps.add(frozenset((train.cohort.name, test.cohort.name)))
+            if train.cohort.role != "test":
+                refuse_misaligned(train.cohort, test.cohort)
+                refuse_unlike_columns(train.cohort, test.cohort, adjust_for, checked)
+                plan.notes += unlike_features(train.cohort, test.cohort)
+                plan.trials += _external(plan, train, test)
+    problems.raise_any()
+    plan.trials.sort(key=lambda trial: (HARDEST_FIRST.index(trial.kind), not trial.is_of_published))
+    plan.notes = list(dict.fromkeys(plan.notes))
+    return plan
+
+
+def _lacking_checks(cohort: Cohort, protocol: Protocol) -> list[Exclusion]:
+    lacking = []
+    for scope, names in (("confound check", protocol.confounds), ("subgroup check", protocol.subgroups)):
+        for name in names:
+            lacking += exclusions(cohort.name, cohort.ids[cohort.covariates[name].isna()], f"{name} is missing", scope)
+    return lacking
+
+
+def _record_twins(plan: Plan, ours: Cohort, theirs: Cohort, twins: list[tuple[int, int, float]], fate: str) -> None:
+    plan.twins += [(ours.name, str(ours.ids[i]), theirs.name, str(theirs.ids[j]), r) for i, j, r in twins]
+    if twins:
+        where = f"In cohort {ours.name}" if ours is theirs else f"Between {ours.name} and {theirs.name}"
+        plan.notes.append(
+            f"{where}, {count(len(twins), 'pair')} of connectomes so alike as to be taken for one person: {fate}."
+        )
+
+
+def _check_trainable(plan: Plan, people: Enrolled, protocol: Protocol, adjust_for: Sequence[str]) -> None:
+    cohort = people.cohort
+    if adjust_for and adjusted_outcome(cohort, adjust_for).std() < 1e-8 * cohort.y.std():
+        raise InputError(f"Nothing is left of '{cohort.outcome}' after adjust_for. Take a column from it.")
+    n_fixed = sum(rows.size for rows in exchangeable(people.families, people.sites) if len(rows) == 1)
+    if protocol.permutations and n_fixed > len(cohort) / 2:
+        plan.notes.append(
+            f"In cohort {cohort.name}, {count(n_fixed)} have no other family of their size and site to trade outcomes "
+            "with. Permutations change little, so p may be large even for a model that predicts."
+        )
+
+
+def _cross_validation(plan: Plan, people: Enrolled, protocol: Protocol, seed: int) -> Trial:
+    cohort, families, rng = people.cohort, people.families, generator(seed, PARTITIONS)
+    n_people, n_families = len(cohort), families.max() + 1
+    classes = None if cohort.kind == "continuous" else cohort.happened
+    units = count(n_people) if n_families == n_people else count(n_families, "family", "families")
+    if protocol.uses_splits:
+        n_train = protocol.train_size or round(n_people * (1 - (protocol.test_size or 0)))
+        folds = random_splits(n_train, protocol.repeats, families, rng, classes)
+        if (fewest := (folds == 0).sum(axis=1).min()) < FEWEST_TO_TEST:
+            raise InputError(
+                f"A split of {units} leaves {fewest} to test, and {FEWEST_TO_TEST} are needed. Train on fewer."
+            )
+        design = (
+            f"{count(protocol.repeats, 'random split')} into {n_train} training and {n_people - n_train} test people"
+        )
+        spare = [(split == 0).sum() - len(set(people.sites[split == 0])) for split in folds]
+        if np.median(spare) < FEWEST_TO_TEST - 1:
+            raise InputError("A split's test people are too few for a score within their sites. Train on fewer.")
+    elif column := protocol.fold_column:
+        folds = codes(cohort.covariates[column].to_numpy())[None]
+        design = f"the {count(folds.max() + 1, 'fold')} given in the column {column}"
+        if split := (pd.Series(folds[0]).groupby(families).nunique() > 1).sum():
+            plan.notes.append(
+                f"In cohort {cohort.name}, the given folds split {count(split, 'family', 'families')} or repeated "
+                "people between training and test, which can flatter the cross-validated score."
+            )
+    elif isinstance(protocol.folds, str):
+        folds, design = (
+            families[None],
+            f"leave-one-{'out' if n_families == n_people else 'family-out'} cross-validation",
+        )
+    else:
+        if protocol.folds > n_families:
+            raise InputError(f"{units} are too few for {protocol.folds} folds. Lower `folds` in [validation].")
+        folds = deal_folds(protocol.folds, protocol.repeats, families, people.sites, rng, classes)
+        design = f"{protocol.folds}-fold cross-validation" + f", repeated {protocol.repeats:,} times" * (len(folds) > 1)
+    fewest = n_people - max(np.bincount(partition[partition >= 0]).max() for partition in folds)
+    if fewest < FEWEST_TO_TEST or n_families < FEWEST_TO_TEST:
+        raise InputError(
+            f"With {design}, {units} leave as few as {fewest} to train on; {FEWEST_TO_TEST} unrelated people are "
+            "needed. Use more folds, or more people."
+        )
+    kind: Kind = "splits" if protocol.uses_splits else "folds"
+    return Trial(kind, (cohort,), folds, people.sites, families, np.ones(n_people, dtype=bool), design)
+
+
+def _leave_site_out(plan: Plan, people: Enrolled) -> list[Trial]:
+    cohort, sites, families = people.cohort, people.sites, people.families
+    if sites.max() == 0:
+        return []
+    unrelated = (pd.Series(sites).groupby(families).transform("nunique") == 1).to_numpy()
+    design = f"each of {sites.max() + 1} sites left out in turn"
+    trial = Trial("sites", (cohort,), sites[None], sites, families, unrelated, design)
+    enough = trial.tested_sites()
+    if len(enough) < 2:
+        plan.notes.append(
+            f"In cohort {cohort.name}, no site was left out: that needs two sites with {FEWEST_TO_TEST} unrelated "
+            "people each, who have no relative at another site."
+        )
+        return []
+    small = unrelated & ~np.isin(cohort.sites, list(enough))
+    for unscored, reason in (
+        (~unrelated, "a relative or twin is at another site"),
+        (small, f"the site has fewer than {FEWEST_TO_TEST} unrelated people"),
+    ):
+        plan.exclusions += exclusions(cohort.name, cohort.ids[unscored], reason, "leave-site-out score")
+    return [replace(trial, scored=unrelated & ~small)]
+
+
+def _of_published(people: Enrolled) -> Trial:
+    everyone, design = np.ones(len(people.cohort), dtype=bool), f"a published formula tested on {people.cohort.name}"
+    return Trial(
+        "external", (people.cohort,), np.zeros((1, len(everyone)), int), people.sites, people.families, everyone, design
+    )
+
+
+def _n_shared(ours: Cohort, theirs: Cohort) -> int:
+    return np.intersect1d(ours.ids, theirs.ids).size if ours.source is not None and ours.source == theirs.source else 0
+
+
+def _external(plan: Plan, train: Enrolled, test: Enrolled) -> list[Trial]:
+    ours, theirs = train.cohort, test.cohort
+    same_source = ours.source is not None and ours.source == theirs.source
+    skipped = f"No model was carried from {ours.name} to {theirs.name}"
+    if shared := _n_shared(ours, theirs):
+        between = " and ".join(sorted((ours.name, theirs.name)))
+        plan.notes.append(f"No model was carried between {between}: they share {count(shared)}.")
+        return []
+    reasons = np.full(len(theirs), "", dtype=object)
+    if same_source and ours.families is not None and theirs.families is not None:
+        reasons[np.isin(theirs.families, ours.families) & (theirs.families != "")] = "a relative trained the model"
+    twins = find_twins(ours.X, theirs.X)
+    _record_twins(plan, ours, theirs, twins, f"left out of the test in {theirs.name}")
+    copies = [] if same_source else copied_rows(ours, theirs).tolist()
+    if copies:
+        plan.overlaps.add(frozenset((ours.name, theirs.name)))
+        plan.notes.append(
+            f"In {theirs.name}, {count(len(copies))} have the very predictors and outcome of someone in {ours.name}. "
+            "They are taken for the same people, and left out of that test."
+        )
+    seen = np.isin(test.families, test.families[[row for _, row, _ in twins] + copies])
+    reasons[seen] = "the same person, or a relative, trained the model"
+    out = reasons != ""
+    plan.exclusions += exclusions(theirs.name, theirs.ids[out], reasons[out], f"test of models from {ours.name}")
+    if len(set(test.families[~out])) < FEWEST_TO_TEST:
+        plan.notes.append(f"{skipped}: fewer than {FEWEST_TO_TEST} unrelated people there are new to it.")
+        return []
+    folds = np.r_[np.full(len(ours), TRAIN_ONLY), np.where(out, ABSENT, 0)]
+    sites = np.r_[train.sites, test.sites + train.sites.max() + 1]
+    families = np.r_[train.families, test.families + train.families.max() + 1]
+    design = f"trained on all of {ours.name} and tested on {theirs.name}"
+    return [Trial("external", (ours, theirs), folds[None], sites, families, folds == 0, design)]

@@ -1,0 +1,241 @@
+"""The risk models, one at a time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from conftest import simulate_events
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import NearestNeighbors
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from crosscohort import SVM, Cox, InputError, Logistic, Napls2, Napls2Short, Published
+from crosscohort.data.outcomes import Duration
+from crosscohort.models.risk import adasyn, impute
+from crosscohort.models.risk.sample import Sample
+from crosscohort.models.risk.svm import halving_search
+from crosscohort.stats.survival import status_at, to_events
+
+PERSON = {
+    "age": 18,
+    "bacs": 57,
+    "hvlt": 26,
+    "p1": 4,
+    "p2": 3,
+    "gfs_decline": 1,
+    "family_history": 0,
+    "life_events": 10,
+    "trauma": 2,
+}
+
+
+@parametrize_with_checks([Cox()])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+def test_cox_works_in_a_pipeline_and_a_search():
+    X, y, _ = simulate_events(150)
+    search = GridSearchCV(make_pipeline(StandardScaler(), Cox(horizon=1)), {"cox__oversample": [False]}, cv=3).fit(X, y)
+    assert search.predict(X) == pytest.approx(Cox(horizon=1).fit(X, y).predict(X))
+    assert 0.6 < search.best_score_ < 0.8
+
+
+def test_cox_matches_statsmodels_in_the_predictors_own_units():
+    X, y, _ = simulate_events(200)
+    X = X * [1, 100, 0.01, 5] + [0, 50, 0.02, -3]
+    model, theirs = Cox(horizon=1).fit(X, pd.DataFrame(y)), sm.PHReg(y["time"], X, y["event"], ties="efron").fit()
+    hazards = np.exp(X @ theirs.params)
+    baseline = sum(1 / hazards[y["time"] >= time].sum() for time in y["time"][y["event"] & (y["time"] <= 1)])
+    assert model.coef_ == pytest.approx(theirs.params, rel=1e-6)
+    assert model.inference(X, y)["error"] == pytest.approx(theirs.bse, rel=1e-6)
+    assert model.baseline_survival_ == pytest.approx(np.exp(-baseline))
+    assert model.predict(X) == pytest.approx(1 - np.exp(-baseline * hazards))
+
+
+def test_the_adaptive_cutoff_is_a_percentile_that_follows_the_event_rate():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 1))
+    for percentile in (30, 70):
+        happened = X[:, 0] + rng.normal(0, 0.1, 400) > np.percentile(X, percentile)
+        model = Cox("adaptive", horizon=1).fit(X, to_events(happened, np.where(happened, rng.random(400), 2)))
+        assert model.percentile_ == percentile
+        assert model.cutoff_ == pytest.approx(np.percentile(model.predict(X), percentile))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (Logistic("none"), LogisticRegression(C=np.inf, tol=1e-9)),
+        (Logistic(C=0.1), LogisticRegression(C=0.1, tol=1e-9)),
+        (SVM(loss="squared_hinge", C=0.1), LinearSVC(C=0.1)),
+        (SVM(C=0.1), LinearSVC(C=0.1, loss="hinge", max_iter=10**6)),
+        (SVM("rbf", C=2, gamma=0.2), SVC(C=2, gamma=0.2)),
+    ],
+)
+def test_classifiers_match_scikit_learn_with_censoring_and_class_weights(ours, theirs):
+    X, y, _ = simulate_events(250)
+    (happened, weights), Z = status_at(y, 1), stats.zscore(X)
+    known = weights > 0
+    weights = weights * known.sum() / 2 / np.where(happened, weights[happened].sum(), weights[~happened].sum())
+    expected = theirs.fit(Z[known], happened[known], weights[known]).decision_function(Z)
+    assert ours.set_params(horizon=1).fit(X, y).decision_function(X) == pytest.approx(stats.zscore(expected), abs=0.01)
+
+
+def test_tuning_finds_a_boundary_that_no_line_can():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 2))
+    y = np.hypot(*X.T) > 1.3
+    assert SVM("rbf").fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.97
+    assert SVM().fit(X[:200], y[:200]).score(X[200:], y[200:]) < 0.65
+
+
+@given(st.integers(0, 10), st.integers(0, 9))
+def test_the_halving_search_ends_beside_a_single_peak(first, second):
+    tried = {}
+
+    def assess(settings):
+        tried.update({own: -np.hypot(own[0] - first, own[1] - second) for own in settings})
+        return max(tried, key=tried.get)
+
+    best = halving_search([np.arange(11), np.arange(10)], assess)
+    assert np.hypot(best[0] - first, best[1] - second) <= 1
+    assert len(tried) <= 17
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Cox(),
+        Cox(oversample=True),
+        Logistic(),
+        Logistic("none"),
+        Logistic(oversample=True),
+        SVM(loss="squared_hinge"),
+        SVM(C=0.1),
+        SVM("rbf", C=1, gamma=0.02),
+    ],
+    ids=repr,
+)
+def test_risks_stay_calibrated_under_heavy_censoring_weights_and_oversampling(model):
+    """Simulated: over half are lost before the horizon. Each figure is a mean over training sets."""
+    new, _, true_risk = simulate_events(5000, seed=99)
+    risks = [model.set_params(horizon=1).fit(*simulate_events(900, seed)[:2]).predict(new) for seed in range(6)]
+    assert np.mean(risks) == pytest.approx(true_risk.mean(), abs=0.02)
+    assert np.mean([np.polyfit(own, true_risk, 1)[0] for own in risks]) == pytest.approx(1, abs=0.12)
+
+
+def test_counting_the_lost_as_non_events_would_understate_the_risk():
+    new, _, true_risk = simulate_events(5000, seed=99)
+    X, y, _ = simulate_events(900)
+    assert np.mean(status_at(y, 1).weights == 0) > 0.5
+    assert Logistic().fit(X, y["event"] & (y["time"] <= 1)).predict(new).mean() < 0.75 * true_risk.mean()
+
+
+def test_adasyn_follows_its_recipe():
+    X, y, _ = simulate_events(200, censoring=2)
+    rare = np.flatnonzero(y["event"])
+    first, second, along = adasyn.synthetic_cases(X, y["event"], np.random.default_rng(0))
+    hardness = (~y["event"])[NearestNeighbors(n_neighbors=11).fit(X).kneighbors(return_distance=False)[rare]].mean(
+        axis=1
+    )
+    partners = dict(
+        zip(rare, rare[NearestNeighbors(n_neighbors=5).fit(X[rare]).kneighbors(return_distance=False)], strict=True)
+    )
+    assert len(first) == round(0.7 * (200 - 2 * len(rare))) > 50
+    assert np.bincount(first, minlength=200)[rare] == pytest.approx(len(first) * hardness / hardness.sum(), abs=1)
+    assert all(other in partners[origin] for origin, other in zip(first, second, strict=True))
+    more = adasyn.oversample(Sample.of(X, y, 1), y["event"], np.random.default_rng(0))
+    assert more.X[200:] == pytest.approx((1 - along[:, None]) * X[first] + along[:, None] * X[second])
+    assert more.y["time"][200:] == pytest.approx((1 - along) * y["time"][first] + along * y["time"][second])
+    assert more.y["event"][200:].all()
+
+
+def test_a_gap_takes_its_regression_on_the_other_predictors():
+    X, y, _ = simulate_events(200)
+    X[:, 0] += X[:, 1] - X[:, 3] / 2
+    model, person = Cox(horizon=1).fit(X, y), np.array([[np.nan, 1, -2, 0.5]])
+    filled = sm.OLS(X[:, 0], sm.add_constant(X[:, 1:])).fit().predict(np.nan_to_num(person, nan=1))
+    assert model.predict(person) == pytest.approx(model.predict(np.nan_to_num(person, nan=filled[0])))
+
+
+def test_a_gap_takes_the_median_of_seven_neighbours_who_have_it():
+    X, y, _ = simulate_events(100)
+    X[:, 1] *= 1000
+    X[::3, 0] = np.nan
+    person, donors = np.array([[np.nan, 500, -1, 0.5]]), X[~np.isnan(X[:, 0])]
+    nearest = np.argsort((((donors - person)[:, 1:] / X[:, 1:].std(axis=0)) ** 2).sum(axis=1))[:7]
+    filled = np.nan_to_num(person, nan=np.median(donors[nearest, 0]))
+    assert impute.fill_from_neighbours(person, X) == pytest.approx(filled)
+    model = Cox(impute="neighbours", horizon=1).fit(X, y)
+    assert model.predict(person) == pytest.approx(model.predict(filled))
+
+
+@pytest.mark.parametrize("model", [Cox(horizon=1), Logistic("none", horizon=1)], ids=repr)
+def test_constant_redundant_and_empty_predictors_change_nothing(model):
+    X, y, _ = simulate_events(150)
+    expected = model.fit(X, y).predict(X)
+    more = np.c_[X, np.full(150, 0.1), 3 * X[:, 0], np.full(150, np.nan)]
+    assert model.fit(more, y).predict(more) == pytest.approx(expected, abs=1e-5)
+    assert model.artefacts_["constant"].tolist() == [False] * 4 + [True, False, True]
+    assert not model.artefacts_["unconverged"]
+
+
+@pytest.mark.parametrize(
+    "model", [Cox(horizon=1), Cox("adaptive", True, horizon=1), Logistic(horizon=1), SVM("rbf", horizon=1)], ids=repr
+)
+def test_with_nothing_to_go_on_everyone_gets_the_training_risk(model):
+    X, y = np.ones((20, 2)), to_events(np.arange(20) < 5, np.where(np.arange(20) < 5, 0.5, 2))
+    assert model.fit(X, y).predict(X) == pytest.approx(np.full(20, 0.25))
+    assert model.artefacts_["uninformed"]
+    assert model.fit(simulate_events(20)[0], to_events(np.zeros(20), 2)).predict(np.ones((1, 4))) == pytest.approx(
+        0, abs=1e-8
+    )
+
+
+@pytest.mark.parametrize(("model", "prefix"), [(Napls2(), "napls2"), (Napls2Short(), "short")])
+def test_the_napls_worked_cases(shared, model, prefix):
+    cases = pd.read_csv(shared / "data/clinical/napls_worked_examples.csv")
+    expected = cases[[f"{prefix}_1y", f"{prefix}_2y"]].to_numpy()
+    assert model.risks(cases)[["risk_1y", "risk_2y"]].to_numpy() == pytest.approx(expected, abs=1e-6)
+
+
+def test_napls_knows_its_time_unit_and_keeps_its_cutoff_at_one_year():
+    table = pd.DataFrame([PERSON | {"p1": p1, "p2": p2} for p1 in range(7) for p2 in range(7)])
+    terms, risks = Napls2().terms(table), Napls2().risks(table)
+    for horizon, column in [(Duration(730, "days"), "risk_2y"), (Duration(12, "months"), "risk_1y"), (None, "risk_2y")]:
+        formula = Napls2().at(horizon).fit(terms)
+        assert formula.predict(terms) == pytest.approx(risks[column])
+        assert ((formula.predict(terms) >= formula.cutoff_) == (risks["risk_2y"] >= 0.2)).all()
+    with pytest.raises(ValueError, match="for 1 year and 2 years, but not for 2 months"):
+        Napls2().at(Duration(2, "months"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"p1": 7}, "'p1' must be a whole"),
+        ({"p2": 2.5}, "'p2' must"),
+        ({"hvlt": -1}, "from 0 to 36"),
+        ({"bacs": None}, "'bacs' is missing"),
+    ],
+)
+def test_napls_names_what_is_impossible_or_missing(change, message):
+    with pytest.raises(InputError, match=f"{message}.*'second'"):
+        Napls2().risks(pd.DataFrame([PERSON, PERSON | change], ["first", "second"]))
+
+
+def test_typed_formulas():
+    table = pd.DataFrame({"Age": [50], "smoker": ["Yes"]})
+    assert Published({"age": 0.02, "smoker": 0.5}, -2).risks(table)["risk"][0] == pytest.approx(1 / (1 + np.exp(0.5)))
+    cox = Published({"age": 0.02}, baseline_survival={"0.5": 0.9}, time_unit="years")
+    assert cox.risks(table)["risk_0.5y"][0] == pytest.approx(1 - 0.9**np.e)
+    with pytest.raises(ValueError, match="constant = -1 if for the mean person"):
+        cox.set_params(means={"age": 50}).risks(table)
