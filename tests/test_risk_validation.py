@@ -140,13 +140,14 @@ def test_estimates_are_unbiased_under_heavy_censoring_where_the_papers_way_is_no
     ours = validate(TRUTH, *cohorts, permutations=0)
     theirs = validate(TRUTH, Cohort(cohorts[0].table, by_horizon(cohorts[0].y, 1)), permutations=0)
     assert (ours.tables["cohorts"]["n_lost"] > 6000).all()
-    truths = {"oe_ratio": 1, "calibration_slope": 1, "ece": 0, "brier": np.mean(risk * (1 - risk))}
+    truths = {"oe_ratio": 1, "calibration_slope": 1, "brier": np.mean(risk * (1 - risk))}
     truths |= {"ppv": risk[risk >= 0.35].mean(), "specificity": np.sum((1 - risk)[risk < 0.35]) / np.sum(1 - risk)}
     for metric, truth in truths.items():
         own = ours.metrics[ours.metrics["metric"] == metric]
         standard_error = (own["high"] - own["value"]).mean() / 1.96 / np.sqrt(len(own))
         assert own["value"].mean() == pytest.approx(truth, abs=3 * standard_error)
         assert standard_error < 0.015
+    assert (ours.metrics.query("metric == 'ece'")["low"] == 0).all()  # noise keeps the score itself above 0
     assert value(theirs, "oe_ratio") < 0.75
     assert value(theirs, "ece") > 0.1
     assert value(theirs, "ppv") < truths["ppv"] - 0.1
