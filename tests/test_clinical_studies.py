@@ -79,7 +79,29 @@ def test_a_model_file_predicts_as_the_fitted_model_did(clinic, capsys, options):
     printed = pd.read_csv(io.StringIO(capsys.readouterr().out))
     assert printed["id"].tolist() == new["participant_id"].tolist()
     assert printed["risk"].to_numpy() == pytest.approx(expected)
-    assert printed.dropna()[["id", "filled"]].to_numpy().tolist() == [["pat003", "age"]]
+    assert printed.dropna(subset="filled")[["id", "filled"]].to_numpy().tolist() == [["pat003", "age"]]
+
+
+def test_a_model_file_marks_extrapolation_and_refuses_a_wild_value(clinic, capsys):
+    run(clinic.write(), clinic.folder / "out", jobs=1)
+    command = ["predict", str(clinic.folder / "out/models/cox-all.safetensors"), str(clinic.folder / "new.csv")]
+    (clinic.folder / "new.csv").write_text("age,score,sex\n30,0,F\n90,0,F")
+    assert main(command) == 0
+    assert [line.rpartition(",")[2] for line in capsys.readouterr().out.split()] == ["extrapolated", "", "age"]
+    (clinic.folder / "new.csv").write_text("age,score,sex\n30,-999,F")
+    assert main(command) == 2
+    assert "'score' is far outside the training range" in capsys.readouterr().err
+
+
+def test_a_formula_without_a_cutoff_that_ranks_backwards(clinic):
+    clinic.table.loc[:59, "score"] = np.nan
+    results = run(clinic.write(models="[models.published]\ncoefficients = { score = 2 }\nbaseline_survival = 0.6"))
+    page = results._repr_html_()
+    assert results.summary["n"].item() == 180
+    assert "sensitivity" not in set(results.metrics["metric"])
+    assert "The ranking is reversed" in page
+    assert "Many people were left out for a missing value (60)" in page
+    assert "too extreme" not in page
 
 
 def test_connectome_models_take_a_binary_outcome_and_their_files_give_risks(lab):
@@ -117,7 +139,7 @@ def test_whoever_lacks_a_time_an_event_or_every_predictor_is_listed(clinic):
     clinic.table = clinic.table.astype(object)
     clinic.table.loc[0, "months"] = clinic.table.loc[1, "relapse"] = clinic.table.loc[2, ["age", "score", "sex"]] = None
     reasons = [exclusion.reason for exclusion in load(read_study(clinic.write()))[0].plan.exclusions]
-    assert reasons == ["relapse is missing", "relapse is missing", "every predictor is missing"]
+    assert reasons == ["the time or the event is missing"] * 2 + ["every predictor is missing"]
 
 
 def changed(column, rows, value):
@@ -149,6 +171,18 @@ def changed(column, rows, value):
         (None, {"outcome": TIME_TO_EVENT.replace("12", "730")}, "horizon of 730 months is past all follow-up"),
         (None, {"outcome": TIME_TO_EVENT.replace("horizon = 12", "")}, "also needs `horizon`"),
         (None, {"outcome": TIME_TO_EVENT.replace('unit = "months"', 'unit = "monts"')}, "Did you mean 'months'?"),
+        (
+            changed("months", slice(None), lambda own: own["months"].where(own["relapse"] == 1)),
+            {},
+            "give the time of their last contact",
+        ),
+        (changed("relapse", slice(None), lambda own: own["relapse"].replace(0, "")), {}, "'relapse' is '1' or blank"),
+        (
+            changed("relapse", slice(120, None), lambda own: own["relapse"] + 1),
+            {"trials": True, "outcome": f"{TIME_TO_EVENT}\npositive = 1"},
+            "coded 0/1 in 'one' and 1/2 in 'two'",
+        ),
+        (changed("sex", slice(None), np.resize(["2020-12-24", "3/1/2021"], 240)), {}, "'sex' holds dates"),
         (None, {"outcome": BINARY}, "needs the time to the event"),
         (None, {"outcome": 'column = "relapse"'}, "say which value is the event with `positive`"),
         (None, {"models": "[models.cpm]"}, "it reads connectomes, and there are none"),
@@ -176,7 +210,7 @@ def test_a_filter_on_labels_that_single_people_out_stays_out_of_the_report(clini
 
 
 def test_predict_prints_risks_and_marks_extrapolation(tmp_path, capsys):
-    (tmp_path / "people.csv").write_text(NAPLS + "0007,18,57,26,4,3,1,no,10,2\n=b,41,57,26,4,3,1,yes,10,2\n")
+    (tmp_path / "people.csv").write_text(NAPLS + "0007,18,57,26,4,3,1,0,10,2\n=b,41,99,26,4,3,1,Yes,10,2\n")
     assert main(["predict", "napls2", str(tmp_path / "people.csv")]) == 0
     printed = capsys.readouterr()
     header, first, second = (line.split(",") for line in printed.out.splitlines())
@@ -190,6 +224,7 @@ def test_predict_prints_risks_and_marks_extrapolation(tmp_path, capsys):
     [
         ("napls2", "a,18,57,26,7,3,1,0,10,2", "'p1' must be a whole number from 0 to 6"),
         ("napls2", "a,18,,26,4,3,1,0,10,2", "'bacs' is missing"),
+        ("napls2", "a,18,0.5,26,4,3,1,0,10,2", "looks like a z-score"),
         ("napls", "", "Did you mean 'napls2'?"),
     ],
 )

@@ -60,6 +60,18 @@ def test_cox_matches_statsmodels_in_the_predictors_own_units():
     assert model.predict(X) == pytest.approx(1 - np.exp(-baseline * hazards))
 
 
+def test_cox_refuses_what_it_would_misread():
+    X, y, _ = simulate_events(50)
+    X, y = pd.DataFrame(X), pd.DataFrame(y)
+    for other, message in (
+        (y[::-1], "index of y differs"),
+        (y.assign(time=pd.to_timedelta(y["time"], "D")), "must be numbers"),
+        (y["event"], "needs times"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            Cox(horizon=1).fit(X, other)
+
+
 def test_the_adaptive_cutoff_is_a_percentile_that_follows_the_event_rate():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 1))

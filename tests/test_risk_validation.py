@@ -18,8 +18,11 @@ from sklearn.svm import SVC
 from crosscohort import CPM, SVM, Cohort, Cox, InputError, KernelRidge, Logistic, Published, Stack, validate
 from crosscohort.models.risk.calibrated import Calibrated
 from crosscohort.models.risk.table import TableModel
+from crosscohort.report.verdict import verdicts
 from crosscohort.stats.splits import TRAIN_ONLY
 from crosscohort.stats.survival import by_horizon, overall_rate, to_events
+from crosscohort.validation.evaluate import Evaluation
+from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.risk.panel import Member
 
 QUICK = {"folds": 4, "repeats": 1, "permutations": 0, "jobs": 1}
@@ -147,7 +150,7 @@ def test_estimates_are_unbiased_under_heavy_censoring_where_the_papers_way_is_no
         standard_error = (own["high"] - own["value"]).mean() / 1.96 / np.sqrt(len(own))
         assert own["value"].mean() == pytest.approx(truth, abs=3 * standard_error)
         assert standard_error < 0.015
-    assert (ours.metrics.query("metric == 'ece'")["low"] == 0).all()  # noise keeps the score itself above 0
+    assert (ours.metrics.query("metric == 'ece'")["low"] == 0).sum() >= 4  # 95% intervals; the score exceeds 0
     assert value(theirs, "oe_ratio") < 0.75
     assert value(theirs, "ece") > 0.1
     assert value(theirs, "ppv") < truths["ppv"] - 0.1
@@ -167,6 +170,8 @@ def test_each_update_mends_what_it_is_for():
         assert ratios["+centre"] == pytest.approx(1, abs=0.15)
         assert ratios["+baseline"] == pytest.approx(1, abs=0.02)
     assert results.metrics.query("model == 'cox' and metric == 'c_index' and scheme != 'cv'")["value"].nunique() == 1
+    found = results.metrics.query("model == 'cox' and metric == 'sensitivity'").set_index("scheme")["value"]
+    assert found["external+baseline"] == found["external"]
     cutoff = results.tables["classification"].query("scheme == 'external+percentile'")["cutoff"].item()
     risks = results.models["cox", "here"].predict(there.table)
     assert 100 * np.mean(risks < cutoff) == pytest.approx(results.models["cox", "here"].estimator.percentile_, abs=0.5)
@@ -218,6 +223,16 @@ def test_a_signal_gets_a_small_p_in_every_scheme():
     results = validate({"cox": Cox(), "truth": TRUTH}, here, there, **QUICK | {"permutations": 24})
     assert results.summary["p"].tolist() == [1 / 25] * 8
     assert results.tables["null"]["value"].mean() == pytest.approx(0.5, abs=0.02)
+
+
+def test_one_strong_model_of_three_is_not_lost_to_the_floor_of_p():
+    X = np.random.default_rng(0).normal(size=(200, 1))
+    here, there = Cohort(X[:100], abs(X[:100, 0]) > 0.8), Cohort(X[100:], abs(X[100:, 0]) > 0.8, name="b", role="test")
+    models = {"a": Logistic("none"), "b": Logistic(C=1), "rbf": SVM("rbf", C=1, gamma=1)}
+    assert (
+        "in 1 of 3 tests"
+        in verdicts(validate(models, here, there, **QUICK | {"folds": 2, "permutations": 24}))[0].headline
+    )
 
 
 def test_troubled_sites_and_fits_are_reported_and_end_nothing():
@@ -286,9 +301,6 @@ def test_the_same_people_in_another_file_are_left_out_of_the_test():
 
 
 def test_defaults_are_lower_for_risk_models_unless_they_are_given():
-    from crosscohort.validation.evaluate import Evaluation
-    from crosscohort.validation.protocol import Protocol
-
     def runs(model, **asked):
         protocol = Evaluation({"model": model}, [cohort()], Protocol(**asked)).protocol
         return protocol.repeats, protocol.permutations

@@ -79,7 +79,7 @@ def predict(model: str, data: Path, /, *, id: str | None = None) -> None:
 
     rows, notes = predict_table(model, data, id)
     print(*notes, sep="\n", file=sys.stderr)
-    print(to_csv(rows).decode(), end="")
+    sys.stdout.buffer.write(to_csv(rows))  # UTF-8 whatever the terminal, so that no id is altered
 
 
 @app.command

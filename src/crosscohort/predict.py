@@ -48,11 +48,11 @@ def _read(path: Path, readers: dict[str, str], id_column: str | None) -> pd.Data
 
 
 def _of_formula(formula: Published, path: Path, id_column: str | None) -> Prediction:
-    people, problems = _read(path, dict.fromkeys(formula.inputs, "values"), id_column), Problems()
+    people, problems = _read(path, dict.fromkeys(formula.inputs, "labels"), id_column), Problems()
     with problems.gather(str(path)):
         risks = formula.risks(people).assign(extrapolated=formula.extrapolated(people).to_numpy())
     problems.raise_any()
-    return Prediction(risks.reset_index(), [formula.caution])
+    return Prediction(risks.reset_index(), [formula.caution, *formula.suspicions(people)])
 
 
 def _of_file(model: FittedModel, path: Path, id_column: str | None) -> Prediction:
@@ -63,9 +63,10 @@ def _of_file(model: FittedModel, path: Path, id_column: str | None) -> Predictio
             raise InputError(f"every predictor is missing for id {some(people.index[is_empty])}.")
         risks = model.predict(people)
     problems.raise_any()
-    filled = [" ".join(people.columns[lacks]) for lacks in people.isna().to_numpy()]
+    marks = {"filled": people.isna(), "extrapolated": model.overshoot(people) > 0}
+    named = {key: [" ".join(own.columns[row]) for row in own.to_numpy(dtype=bool)] for key, own in marks.items()}
     by_when = f" within {Duration(manifest['horizon'], manifest['time_unit'])}" if manifest["horizon"] else ""
     notes = [f"The risk of {manifest['outcome']}{by_when}."] + ["The model was trained on simulated data."] * manifest[
         "simulated"
     ]
-    return Prediction(pd.DataFrame({"id": people.index, "risk": risks, "filled": filled}), notes)
+    return Prediction(pd.DataFrame({"id": people.index, "risk": risks} | named), notes)

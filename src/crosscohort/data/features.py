@@ -1,5 +1,6 @@
 """Columns of a table, numbers or categories, as the matrix that a clinical model reads."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -15,7 +16,12 @@ from crosscohort.errors import InputError, some
 
 def _spelt(column: pd.Series) -> pd.Series:
     """The categories that are not missing, without regard to letter case and spacing."""
-    return column.dropna().astype(object).map(plain_name)
+    return column.dropna().astype(object).map(_level)
+
+
+def _level(value: object) -> str:
+    """One gap turns a column of whole numbers into floats, so 1.0 is '1'."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", plain_name(value))
 
 
 def shares(column: pd.Series) -> pd.Series:
@@ -58,12 +64,24 @@ class Encoding:
         )
         return [name for names in nested for name in names]
 
+    def ranges(self, table: pd.DataFrame) -> dict[str, list[float]]:
+        """Of the numeric columns that have values, rounded outward so that they give no person's value away."""
+        found = {}
+        for name, column in columns_of(table, [name for name, levels in self.categories.items() if not levels]).items():
+            if len(values := column.dropna().to_numpy(dtype=float)):
+                step = 10 ** np.floor(np.log10(np.ptp(values) / 2 or 1))
+                found[str(name)] = [
+                    float(f"{own * step:.12g}")
+                    for own in (np.floor(values.min() / step + 1e-9), np.ceil(values.max() / step - 1e-9))
+                ]
+        return found
+
     def encode(self, table: pd.DataFrame) -> np.ndarray:
         """(n_people, len(names)), NaN where missing."""
         table, columns = columns_of(table, list(self.categories)).reset_index(drop=True).infer_objects(), []
         for name, levels in self.categories.items():
             if levels:
-                spelt, known = _spelt(table[name]), list(map(plain_name, levels))
+                spelt, known = _spelt(table[name]), list(map(_level, levels))
                 if len(unknown := spelt[~spelt.isin(known)]):
                     raise InputError(f"'{name}' is {some(unknown.unique())}, but the model knows only {some(levels)}.")
                 columns += [(spelt == level).astype(float).reindex(table.index) for level in known[1:] or known]

@@ -11,6 +11,7 @@ from crosscohort.stats.survival import to_events
 
 OutcomeKind = Literal["continuous", "binary", "time-to-event"]
 DAYS = {"hours": 1 / 24, "days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
+BLANK_BY_DESIGN = 0.1  # blanks that go with one outcome only, and exceed this share, mean something
 YES_OR_NO = {"1": 1.0, "0": 0.0, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0}
 
 
@@ -34,7 +35,7 @@ def unit_of_time(name: object) -> str:
     return unit
 
 
-def _keys(values: pd.Series) -> pd.Series:
+def value_keys(values: pd.Series) -> pd.Series:
     """One spelling for each value: 1, 1.0 and '1,0' are the same, and so are 'Yes' and 'yes'."""
     text = values.dropna().map(plain_name).astype(str)
     numbers = to_numbers(text)
@@ -47,8 +48,12 @@ def event_flags(values: Any, positive: object, name: str) -> np.ndarray:
     Without `positive`, the values must say yes or no by themselves.
     """
     values = pd.Series(np.asarray(values, dtype=object))
-    keys = _keys(values)
-    wanted = None if positive is None else _keys(pd.Series([positive], dtype=object)).iloc[0]
+    keys = value_keys(values)
+    wanted = None if positive is None else value_keys(pd.Series([positive], dtype=object)).iloc[0]
+    if keys.nunique() == 1 and values.isna().mean() > BLANK_BY_DESIGN:
+        raise InputError(
+            f"'{name}' is '{keys.iloc[0]}' or blank. If blank means that there was no event, fill that in."
+        )
     if keys.isin(YES_OR_NO).all() and (wanted is None or wanted in YES_OR_NO):
         return (keys.map(YES_OR_NO) == YES_OR_NO[wanted or "1"]).astype(float).reindex(values.index).to_numpy()
     found = keys.value_counts().index.tolist()
@@ -71,6 +76,13 @@ def event_times(flags: np.ndarray, times: np.ndarray, ids: Any, name: str) -> np
             f"'{name}' is {times[wrong[0]]:g} for id {ids[wrong[0]]}, but a time can be neither negative nor infinite"
             f" ({len(wrong):,} in all). Correct that, or list the code under `missing`."
         )
+    for flag, who, what in ((0, "without", "their last contact"), (1, "with", "their event")):
+        blank, others = np.isnan(times[flags == flag]), np.isnan(times[flags == 1 - flag])
+        if blank.sum() > max(len(blank) / 2, 2) and others.sum() < BLANK_BY_DESIGN * len(others):
+            raise InputError(
+                f"'{name}' is blank for {blank.sum():,} of the {len(blank):,} people {who} the event. Leaving them out "
+                f"would bias every risk: give the time of {what}."
+            )
     return to_events(flags == 1, np.where(np.isnan(flags), np.nan, times))
 
 
@@ -82,6 +94,8 @@ def split_events(y: Any) -> tuple[Any, np.ndarray] | None:
     if not {"event", "time"} <= set(names) and (len(names) > 2 or y[names[0]].dtype != bool):
         raise InputError(f"A time-to-event y needs the fields 'event' and 'time'; got {some(names)}.")
     event, time = ("event", "time") if {"event", "time"} <= set(names) else names
+    if y[time].dtype.kind in "mM":
+        raise InputError("The times in y must be numbers in the horizon's unit, such as y['time'].dt.days.")
     try:
         return y[event], pd.Series(y[time]).to_numpy(dtype=float, na_value=np.nan)
     except (TypeError, ValueError):

@@ -14,7 +14,7 @@ from safetensors.numpy import save
 
 from crosscohort.data import edges
 from crosscohort.data.cohort import Cohort
-from crosscohort.data.features import Encoding
+from crosscohort.data.features import Encoding, columns_of
 from crosscohort.data.text import require_file
 from crosscohort.errors import InputError, some
 from crosscohort.models.kinds import KINDS, kind_of
@@ -23,6 +23,7 @@ from crosscohort.models.risk.calibrated import Calibrated
 from crosscohort.models.risk.published import Formula
 
 FORMAT = 2
+MOST_OVERSHOOT = 3  # lengths of the training range; a value further out is a code or a slip
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,6 +59,7 @@ class FittedModel:
             "n_features": len(bases) or (len(encoding.names) if encoding else cohort.X.shape[1]),
             "labels": encoding.names if encoding else list(cohort.feature_order),
             "columns": encoding and dict(encoding.categories),
+            "ranges": encoding and encoding.ranges(cohort.table),
             "values": layout and layout.values,
             "edge_order": layout and layout.edge_order,
             "simulated": cohort.simulated,
@@ -101,8 +103,24 @@ class FittedModel:
             if not isinstance(table, pd.DataFrame) and np.shape(table)[1:] != (len(columns),):
                 raise InputError(f"The model takes a table with the columns {some(columns, most=20)}.")
             named = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=list(columns))
-            return Encoding(columns).encode(named)
+            encoded = Encoding(columns).encode(named)
+            for name, reach in self.overshoot(named).items():
+                if len(wild := named.index[(reach > MOST_OVERSHOOT).to_numpy()]):
+                    low, high = self.manifest["ranges"][name]
+                    raise InputError(
+                        f"'{name}' is far outside the training range, {low:g} to {high:g}, for id {some(wild)}."
+                    )
+            return encoded
         return self._edges(X, values, edge_order)
+
+    def overshoot(self, table: pd.DataFrame) -> pd.DataFrame:
+        """How far each numeric predictor lies outside the training range, in lengths of that range."""
+        ranges = {name: own for name, own in self.manifest["ranges"].items() if own[0] < own[1]}
+        values, (low, high) = (
+            columns_of(table, list(ranges)).astype(float),
+            np.reshape(list(ranges.values()), (-1, 2)).T,
+        )
+        return np.maximum(low - values, values - high).clip(lower=0) / (high - low)
 
     def _edges(self, X: Any, values: str | None, edge_order: str | None) -> np.ndarray:
         trained_on, labels = self.manifest["values"], self.manifest["labels"]

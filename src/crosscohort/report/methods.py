@@ -52,7 +52,7 @@ def _people(findings: Findings) -> Iterator[str]:
         sites = f" from {row.n_sites} sites" * (row.n_sites > 1)
         families = f" in {row.n_families:,} families" * (row.n_families < row.n)
         incomplete = f" ({row.n_incomplete:,} lacked some)" * bool(row.n_incomplete)
-        features = f", with {row.n_features:,} features each{incomplete}" * bool(row.n_features)
+        features = f", with {count(row.n_features, 'feature')} each{incomplete}" * bool(row.n_features)
         outcome = f"{row.outcome} had a mean of {row.mean:.4g} (SD {row.sd:.3g})"
         outcome = outcome if findings.outcome_kind == "continuous" else risk.outcome(row, findings.horizon)
         yield f"{subject} had {count(row.n)}{families}{sites}{features}; {outcome}."

@@ -51,6 +51,8 @@ def number(value: float, metric: str = "pearson") -> str:
     if metric in IN_PERCENT:
         return percent(value)
     text = f"{value:.3f}" if metric == "brier" else f"{round(value, 2) + 0:.2f}"
+    if metric == "ratio" and abs(value - 1) < 0.005:
+        return f"{value:.5f}"
     if metric in IN_OUTCOME_UNITS:
         text = f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
     return text.replace("-", "−")

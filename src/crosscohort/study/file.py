@@ -25,6 +25,10 @@ class CohortSpec:
     filters: list[tuple[str, Rule, bool]]
     outcome: Outcome
 
+    @property
+    def inherits_positive(self) -> bool:
+        return self.outcome.positive is not None and "positive" not in (self.data.outcome or {})
+
 
 @dataclass(frozen=True)
 class Study:

@@ -13,7 +13,7 @@ from crosscohort.data.cohort import Cohort, Exclusion, exclusions
 from crosscohort.data.connectomes import Connectomes, Storage, read_connectomes, read_mask
 from crosscohort.data.edges import Layout, mark_missing_nodes
 from crosscohort.data.filters import Rule, reasons_to_leave_out
-from crosscohort.data.outcomes import event_flags, event_times
+from crosscohort.data.outcomes import event_flags, event_times, value_keys
 from crosscohort.data.tables import USUAL_ID, People, Table, column_key
 from crosscohort.errors import InputError, Problems
 from crosscohort.models.routing import covariates_named
@@ -25,9 +25,19 @@ from crosscohort.validation.evaluate import Evaluation
 def load(study: Study) -> tuple[Evaluation, list[Path]]:
     """The evaluation, with its plan made and nothing fitted yet, and the files that were read."""
     problems, cohorts, models, files = Problems(), [], {}, [study.path]
+    codings: dict[frozenset[str], str] = {}
     for name, spec in study.cohorts.items():
         with problems.gather():
-            cohorts.append(_read_cohort(study, name, spec, files))
+            cohort, codes = _read_cohort(study, name, spec, files)
+            cohorts.append(cohort)
+            codings |= (
+                {codes: name} if spec.inherits_positive and len(codes) == 2 and all(map(str.isdigit, codes)) else {}
+            )
+    if len(codings) > 1:
+        ways = " and ".join(f"{'/'.join(sorted(codes))} in '{name}'" for codes, name in codings.items())
+        problems.add(
+            f"{study.path}: the event is coded {ways}. Give one of them its own outcome = {{ positive = ... }}."
+        )
     for name, model in study.models.items():
         models[name] = model
         if cohorts and (layout := cohorts[0].layout):
@@ -60,7 +70,8 @@ def _covariates_wanted(study: Study, spec: CohortSpec) -> dict[str, str]:
     return readers | ({protocol.fold_column: "labels"} if trains and protocol.fold_column else {})
 
 
-def _read_cohort(study: Study, name: str, spec: CohortSpec, files: list[Path]) -> Cohort:
+def _read_cohort(study: Study, name: str, spec: CohortSpec, files: list[Path]) -> tuple[Cohort, frozenset[str]]:
+    """The cohort, and the values that its event was coded with."""
     data, outcome, folder, problems = spec.data, spec.outcome, study.path.parent, Problems()
     readers = _covariates_wanted(study, spec)
     expected = [data.id or USUAL_ID, *outcome.columns, *data.features, *readers]
@@ -133,7 +144,7 @@ def _read_cohort(study: Study, name: str, spec: CohortSpec, files: list[Path]) -
         time_unit=outcome.time_unit or "",
         centre_on=centre_on[rows] if study.protocol.centre_on else None,
     )
-    return cohort.without(too_sparse)
+    return cohort.without(too_sparse), frozenset(() if is_continuous else value_keys(pd.Series(np.asarray(y)[rows])))
 
 
 def _read_scans(data: Data, folder: Path, people: People, wanted: np.ndarray, files: list[Path]) -> Connectomes | None:

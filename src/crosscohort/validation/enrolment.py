@@ -22,6 +22,7 @@ from crosscohort.stats.survival import AT_ONCE, as_events, status_at
 FEWEST_TO_TRAIN, FEWEST_TO_TEST = 10, 5
 FEWEST_EVENTS_TO_TRAIN = 3  # and as many people without
 POOLED = "pooled"
+DATE = r"\d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enro
             problems.add(f"'{name}' has infinite values. Use NaN for what is missing.")
     problems.raise_any()
 
-    lacks = {f"{cohort.outcome} is missing": np.isnan(cohort.y["time"] if cohort.kind == "time-to-event" else cohort.y)}
+    outcome_name = "the time or the event" if cohort.horizon else cohort.outcome
+    lacks = {f"{outcome_name} is missing": np.isnan(cohort.y["time"] if cohort.horizon else cohort.y)}
     if cohort.sites is not None:
         lacks["site is missing"] = cohort.sites == ""
     lacks |= {f"{name} is missing": cohort.covariates[name].isna().to_numpy() for name in needed}
@@ -95,6 +97,11 @@ def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enro
     for name, column in (*cohort.covariates[list(dict.fromkeys([*needed, *checked]))].items(), *features):
         if not pd.api.types.is_numeric_dtype(column) and column.nunique() > max(len(cohort) / 2, 10):
             problems.add(f"'{name}' has {column.nunique()} categories among {count(len(cohort))}. Group them.")
+    for name, column in (
+        [] if cohort.features is None else cohort.features.select_dtypes(exclude=["number", "bool"]).items()
+    ):
+        if column.dropna().astype(str).str.match(DATE).mean() > 0.5:
+            problems.add(f"The predictor '{name}' holds dates. Give a number in its place, such as an age or a year.")
     problems.raise_any()
     return Enrolled(cohort, find_twins(cohort.X))
 

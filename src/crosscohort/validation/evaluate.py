@@ -26,7 +26,7 @@ from crosscohort.validation.pairing import refuse_unlike_outcomes
 from crosscohort.validation.planning import make_plan
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.risk.evaluate import RiskRun, check_updates
-from crosscohort.validation.risk.lineup import Lineup
+from crosscohort.validation.risk.lineup import Lineup, with_some_input
 from crosscohort.validation.solvers import solver_for
 from crosscohort.validation.trials import Plan
 
@@ -69,8 +69,9 @@ class Evaluation:
         refuse_unlike_outcomes(self.cohorts)
         self._check_models()
         cohorts, formulas = list(map(copy, self.cohorts)), [isinstance(m, Published) for m in self.models.values()]
-        for cohort in cohorts:
+        for place, cohort in enumerate(cohorts):
             cohort.role = "test" if all(formulas) else cohort.role
+            cohorts[place] = with_some_input(cohort, self.models)
         if all(cohort.role == "test" for cohort in cohorts) and not all(formulas):
             raise InputError('No cohort is left to train on. Take role = "test" from one.')
         to_train = [name for model in self.models.values() for name in routing.covariates_named(model)]
@@ -99,6 +100,8 @@ class Evaluation:
                 getattr(model, "check_options", lambda: None)()
             except ValueError as error:
                 raise InputError(f"Model '{name}': {error}") from None
+        if is_continuous and self.cohorts[0].features is not None:
+            raise InputError("`features` are for clinical models, which need a binary or time-to-event outcome.")
         if is_continuous and self.asked.recalibrate:
             raise InputError("`recalibrate` updates risks, so it needs a binary or time-to-event outcome.")
         if self.adjust_for and not is_continuous:

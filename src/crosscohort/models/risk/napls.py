@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from crosscohort.data.features import columns_of
 from crosscohort.errors import InputError, count, some
 from crosscohort.models.risk.published import Published
 
@@ -71,8 +70,15 @@ class Napls2(Published):
         return {name: mean for name, mean in MEANS.items() if name in self.coefficients} | super().known_means
 
     def extrapolated(self, table: pd.DataFrame) -> pd.Series:
-        ages = columns_of(table, ["age"])["age"].astype(float)
+        ages = self.values(table)["age"]
         return pd.Series(np.where((ages < AGES[0]) | (ages >= AGES[1] + 1), "age", ""), table.index)
+
+    def suspicions(self, table: pd.DataFrame) -> list[str]:
+        if len(table) < 30 or self.values(table)[["p1", "p2"]].max(axis=None) > 4:
+            return []
+        return [
+            "Nobody's p1 or p2 is above 4. If they were rescaled already, these risks are too low: give the ratings."
+        ]
 
     def _cutoff_at(self, baseline_survival: float | None) -> float:
         hazard_so_far = np.log(baseline_survival or 1) / np.log(self._survivals()[2])
@@ -85,6 +91,8 @@ class Napls2(Published):
                 f"'{name}' must be a {'whole ' * (name in WHOLE)}number from {low} to {high}, but is not for "
                 f"{count(len(odd))}: id {some(odd.index)} (the first has {odd.iloc[0]:g})."
             )
+        if name in ("bacs", "hvlt") and len(odd := values[(values < 5) & (values % 1 != 0)]):
+            raise InputError(f"'{name}' must be the raw score, but looks like a z-score for id {some(odd.index)}.")
 
     def _derive(self, values: pd.DataFrame) -> pd.DataFrame:
         """Ratings of 0 to 2 count as 0, and those of 3 to 6 as 1 to 4."""

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from crosscohort.data.features import columns_of
 from crosscohort.data.outcomes import YES_OR_NO, Duration, unit_of_time
-from crosscohort.data.text import plain_name
+from crosscohort.data.text import plain_name, to_numbers
 from crosscohort.errors import InputError, Problems, count, some, suggest
 from crosscohort.models.risk.base import CUTOFF, RiskModel, is_number
 from crosscohort.models.risk.calibration import LinkName
@@ -182,6 +182,10 @@ class Published(BaseEstimator):
         """For each person, the column that lies outside what the formula was made for, or ''."""
         return pd.Series("", table.index)
 
+    def suspicions(self, table: pd.DataFrame) -> list[str]:
+        """What is possible, but looks like a mistake."""
+        return []
+
     def risks(self, table: pd.DataFrame) -> pd.DataFrame:
         """Each person's risk, in a column for each time that has a baseline survival."""
         self.check_options()
@@ -196,10 +200,10 @@ def _numbers(column: pd.Series) -> pd.Series:
     """Yes and no count as 1 and 0."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float)
-    known = column.dropna().astype(object)
-    numbers = known.map(lambda value: YES_OR_NO.get(plain_name(value), value))
-    if len(odd := known[pd.to_numeric(numbers, errors="coerce").isna().to_numpy()]):
-        raise InputError(f"'{column.name}' should hold numbers, or yes and no, but has {some(odd.unique())}.")
-    values = np.full(len(column), np.nan)
-    values[column.notna()] = pd.to_numeric(numbers)
-    return pd.Series(values, column.index)
+    text = column.astype(object).map(plain_name, na_action="ignore").astype(str)
+    numbers = to_numbers(text).fillna(text.map(YES_OR_NO))
+    if len(odd := column[column.notna().to_numpy() & ~np.isfinite(numbers.to_numpy())]):
+        raise InputError(
+            f"'{column.name}' should hold numbers, or yes and no, but is '{odd.iloc[0]}' for id '{odd.index[0]}'."
+        )
+    return numbers

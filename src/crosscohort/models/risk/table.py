@@ -85,6 +85,8 @@ class TableModel(RiskModel):
     def fit(self, X: Any, y: Any, families: Any = None, sites: Any = None, for_stack: bool = False) -> Self:
         """X : (n_people, n_features); y, families, sites : (n_people,). `for_stack` asks for `inner_scores_`."""
         self.check_options()
+        if hasattr(X, "iloc") and hasattr(y, "iloc") and not X.index.equals(y.index):
+            raise ValueError("The index of y differs from that of X. Give both the same rows, in the same order.")
         y, horizon = self._events(y)
         X = validate_data(self, X, dtype=float, ensure_all_finite="allow-nan")
         check_consistent_length(X, y)

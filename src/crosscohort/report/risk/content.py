@@ -116,6 +116,7 @@ def _quade(table: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
         )
         form = percent if best.metric == "balanced_accuracy" else number
         ends = {name: f"{row.model} ({form(row.mean)})" for name, row in (("best", best), ("worst", worst))}
+        ends = ends if best.mean_rank < worst.mean_rank else dict.fromkeys(ends, "a tie")
         found.append({"row": best, "metric": METRIC_NAMES[best.metric]} | ends)
     return found
 

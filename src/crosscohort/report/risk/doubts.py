@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from crosscohort.errors import count
+from crosscohort.errors import count, some
 from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED
 from crosscohort.report import doubts
 from crosscohort.report.lookup import LEVEL
@@ -17,11 +17,17 @@ from crosscohort.validation.risk.cohorts import FOLLOW_UP
 from crosscohort.validation.trials import PUBLISHED
 
 ENOUGH_EVENTS, ENOUGH_PER_PREDICTOR = 100, 10
+MANY_LEFT_OUT = 0.2
 LARGE_SHIFT, LARGE_DROP = 0.8, 0.05  # in SDs of a predictor; in C-index or AUC
 
 
 def of_tests(findings: Findings, tests: pd.DataFrame, all_tests: pd.DataFrame, tone: str) -> Iterator[str]:
     """`tests` are those that the verdict rests on, of `all_tests` of the same models."""
+    if (is_reversed := tests["high"] < CHANCE).mean() >= 0.5:
+        yield (
+            f"The ranking is reversed{_how_often(is_reversed)}: higher risks go with fewer events. Check `positive`, "
+            "and the signs and codes of the predictors."
+        )
     if tone == "no" and (reach := tests["high"].median()) > USEFUL + LARGE_DROP:
         which = "the interval reaches" if len(tests) == 1 else "half of the intervals reach"
         yield f"This does not rule useful prediction out: {which} {number(reach)}."
@@ -54,7 +60,9 @@ def _of_calibration(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:
         ("calibration_slope", "the calibration slope, ideally 1,", "too extreme", "too close together"),
     ):
         own = lookup.of_tests(findings.metrics, tests, metric=metric)
-        for is_off, fault in ((own["high"] < 1, below), (own["low"] > 1, above)):
+        is_contrary = (own["value"] < 0) & (own["high"] < 1)
+        faults = {below: (own["high"] < 1) & ~is_contrary, "no guide at all": is_contrary, above: own["low"] > 1}
+        for fault, is_off in faults.items():
             if is_off.any():
                 yield f"The risks are {fault}{_how_often(is_off)}: {name} is {span(own['value'][is_off])}."
     counts = lookup.of_tests(findings.tables["classification"], tests)
@@ -100,10 +108,19 @@ def _of_cohorts(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:
     n_others = (cohorts["n"] - n_events - cohorts["n_lost"]).astype(int)
 
     def naming(figures: pd.Series) -> str:
-        return listed([f"{figure:.3g}" + f" in {name}" * (len(cohorts) > 1) for name, figure in figures.items()])
+        return listed([f"{figure:,g}" + f" in {name}" * (len(cohorts) > 1) for name, figure in figures.items()])
 
-    for sizes, who in ((n_events, "events"), (n_others[n_others < n_events], "people known to be free of the event")):
-        if len(few := sizes[sizes.index.isin(lookup.tested_cohorts(tests)) & (sizes < ENOUGH_EVENTS)]):
+    out = findings.exclusions.loc[lambda own: (own["scope"] == "study") & own["reason"].str.endswith(" is missing")]
+    n_out = out.groupby("cohort").size().reindex(cohorts.index, fill_value=0)
+    if len(many := n_out[n_out > MANY_LEFT_OUT * (n_out + cohorts["n"])]):
+        yield f"Many people were left out for a missing value ({naming(many)}). If they differ, every score is biased."
+    people = lookup.of_tests(findings.predictions, tests)
+    observed = people.assign(cohort=lookup.tested_cohorts(people)).drop_duplicates(["cohort", "id"])
+    with_event, without = (
+        (observed["observed"] == own).groupby(observed["cohort"], sort=False).sum() for own in (1, 0)
+    )
+    for sizes, who in ((with_event, "events"), (without[without < with_event], "people known to be free of the event")):
+        if len(few := sizes[sizes < ENOUGH_EVENTS]):
             yield f"There are few {who} to test on ({naming(few)}); a precise validation takes about {ENOUGH_EVENTS}."
     n_predictors = {
         cohort: model.manifest["n_features"]
@@ -129,22 +146,30 @@ def _of_fits(findings: Findings, all_tests: pd.DataFrame) -> Iterator[str]:
     fits = findings.tables["fits"]
     fits = fits[fits["model"].isin(all_tests["model"])].drop_duplicates(["model", "train", "scheme", "artefact"])
     n_fits = fits.drop_duplicates(["model", "train", "scheme"]).groupby("model")["n_fits"].sum()
-    fits = fits.assign(n=(fits["mean"] * fits["n_fits"]).round().astype(int)).loc[lambda own: own["n"] > 0]
-    for artefact, own in fits.groupby("artefact", sort=False):
-        totals = own.groupby("model", sort=False)["n"].sum()
-        cases = [f"{n:,} of {count(n_fits[model], 'fit')} of {model}" for model, n in totals.items()]
-        where = listed(cases) if len(cases) < 4 else f"{totals.sum():,} of {count(n_fits[totals.index].sum(), 'fit')}"
-        if artefact == UNINFORMED:
-            yield f"In {where}, there was nothing to go on, and everyone got the training people's risk."
-        elif artefact == UNCONVERGED:
-            mends = dict.fromkeys(_mend(findings, model) for model in totals.index)
-            yield f"In {where}, the solver did not converge: {'; '.join(mends)}."
-        elif artefact.startswith(CONSTANT):
-            yield f"In {where}, {artefact.partition(': ')[2]} was the same for all training people, and was left out."
+    fits = fits.assign(n=(fits["mean"] * fits["n_fits"]).round()).loc[lambda own: own["n"] > 0]
+
+    def where(artefact: str) -> str:
+        totals = fits[fits["artefact"] == artefact].groupby("model", sort=False)["n"].sum()
+        cases = [f"{n:,.0f} of {count(n_fits[model], 'fit')} of {model}" for model, n in totals.items()]
+        return listed(cases) if len(cases) < 4 else f"{totals.sum():,.0f} of {count(n_fits[totals.index].sum(), 'fit')}"
+
+    if where(UNINFORMED):
+        yield f"In {where(UNINFORMED)}, there was nothing to go on, and everyone got the training people's risk."
+    if where(UNCONVERGED):
+        mends = dict.fromkeys(_mend(findings, model) for model in fits.loc[fits["artefact"] == UNCONVERGED, "model"])
+        yield f"In {where(UNCONVERGED)}, the solver did not converge: {'; '.join(mends)}."
+    constant = {own: own.partition(": ")[2] for own in fits["artefact"] if own.startswith(CONSTANT)}
+    if len(constant) > 3:
+        yield f"In some fits, {some(constant.values())} were the same for all training people, and were left out."
+    for artefact, name in constant.items() if len(constant) <= 3 else ():
+        yield f"In {where(artefact)}, {name} was the same for all training people, and was left out."
 
 
 def _mend(findings: Findings, name: str) -> str:
     model = next(model.estimator for key, model in findings.models.items() if key[0] == name)
     if hasattr(model, "kernel") or getattr(model, "learner", "") == "svm":
         return "the SVM kept its last step"
-    return "a predictor may separate the outcomes, so the regression got a small ridge penalty"
+    return (
+        "a predictor may separate the outcomes, as a rare category without events does, so the regression got a small "
+        "ridge penalty, and its coefficients no intervals"
+    )

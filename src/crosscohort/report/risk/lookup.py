@@ -50,9 +50,14 @@ def has_permutations(findings: Findings) -> bool:
 
 
 def chance_of_chance(findings: Findings, tests: pd.DataFrame) -> np.ndarray:
-    """The permutation p; without one, the level at which the interval would just reach chance. It is never shown."""
+    """The permutation p; without one, the level at which the interval would just reach chance. It is never shown.
+
+    A p that beat every permutation is only a bound, which no correction could pass, so the interval may lower it.
+    """
     lead, reach = tests["value"] - CHANCE, (tests["value"] - tests["low"]).clip(lower=1e-9)
-    p = tests["p"] if has_permutations(findings) else 2 * stats.norm.sf(stats.norm.isf(LEVEL / 2) * lead / reach)
+    p = 2 * stats.norm.sf(stats.norm.isf(LEVEL / 2) * lead / reach)
+    if has_permutations(findings):
+        p = np.where(tests["p"] < 1.5 / (1 + findings.protocol.permutations), np.fmin(p, tests["p"]), tests["p"])
     return np.where(lead > 0, np.nan_to_num(p, nan=1), 1)
 
 

@@ -171,8 +171,14 @@ def _of_rivals(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:
     formulas = [name for name, cohort in findings.models if cohort == PUBLISHED]
     for formula, own in leads[leads["other"].isin(formulas)].groupby("other", sort=False):
         better, worse = (int(((own["q"] < LEVEL) & (sign * own["value"] > 0)).sum()) for sign in (1, -1))
-        clear = f"clearly better in {better} and clearly worse in {worse} of {count(len(own), 'test')}"
-        clear = clear if better + worse else "no clear difference"
+        sides = [
+            f"clearly {side}" + f" in {n} of {len(own)} tests" * (len(own) > 1)
+            for side, n in (("better", better), ("worse", worse))
+            if n
+        ]
+        clear = listed(sides) or "no clear difference" + ", given the number of comparisons" * bool(
+            (own["p"] < LEVEL).any()
+        )
         yield f"Against {formula} in the same people, {_gain(own)}: {clear}."
 
 

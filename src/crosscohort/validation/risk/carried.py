@@ -24,7 +24,7 @@ class Forecast(NamedTuple):
 
     scores: np.ndarray
     risks: np.ndarray
-    cutoff: float
+    cutoff: float | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,14 @@ class Carried:
         n_folds, rng = min(BASELINE_FOLDS, families.max() + 1), generator(self.seed, PARTITIONS)
         folds = deal_folds(n_folds, 1, families, codes(self.trial.sites[own]), rng, self._new.happened)[0]
         predictor, risks = from_risk(forecast.risks, model.link), forecast.risks.copy()
+        cutoffs, is_fixed = np.full(len(risks), forecast.cutoff), model.cutoff not in (None, "adaptive")
         for _, train, test in each_split(np.where(tested, folds, ABSENT)):
             rate = overall_rate(y[train], self._new.horizon or AT_ONCE)
-            risks[test] = to_risk(predictor[test] + shift_to(rate, predictor[train], model.link), model.link)
-        return forecast._replace(risks=risks)
+            shift = shift_to(rate, predictor[train], model.link)
+            risks[test] = to_risk(predictor[test] + shift, model.link)
+            if not is_fixed:  # it marks a place among the risks, and moves with them
+                cutoffs[test] = to_risk(from_risk(cutoffs[test], model.link) + shift, model.link)
+        return Forecast(forecast.scores, risks, cutoffs)
 
 
 def _means(X: np.ndarray) -> np.ndarray:

@@ -24,8 +24,8 @@ FOLLOW_UP, SURVIVAL = "follow-up", "time to the event (log-rank)"
 def _variables(cohorts: Sequence[Cohort], hidden: str | None) -> list[pd.DataFrame]:
     """For each cohort, the named columns that all have, with a column for each category."""
     tables = [named_columns(cohort).rename(columns=str) for cohort in cohorts]
-    names = [name for name in tables[0] if all(column_key(name) in map(column_key, own) for own in tables)]
-    names = [name for name in names if name != hidden][:MOST_VARIABLES]
+    shared = set.intersection(*(set(map(column_key, table)) for table in tables))
+    names = [name for name in tables[0] if column_key(name) in shared and name != hidden][:MOST_VARIABLES]
     encoding = Encoding.of([columns_of(table, names) for table in tables])
     found = [pd.DataFrame(encoding.encode(table), columns=encoding.names) for table in tables]
     if cohorts[0].kind == "time-to-event":

@@ -43,11 +43,12 @@ class RiskEngine(Engine):
             found[name] = HeldRisks.stack([held for held, _ in joined]), _concatenate([own for _, own in joined], 0)
         return found
 
-    def fixed(self, scores: np.ndarray, risks: np.ndarray, cutoff: float = np.nan) -> HeldRisks:
+    def fixed(self, scores: np.ndarray, risks: np.ndarray, cutoff: float | np.ndarray) -> HeldRisks:
         """Predictions that no partition changes, for the last people of the trial, as if held out in each."""
         folds, padding = self.trial.folds, (len(self.y) - scores.shape[-1], 0)
-        scores, risks = (np.broadcast_to(np.pad(own, padding), folds.shape) for own in (scores, risks))
-        return self.holding(scores, risks, np.full(folds.shape, cutoff), folds)
+        parts = np.broadcast_arrays(scores, risks, cutoff)
+        scores, risks, cutoffs = (np.broadcast_to(np.pad(own, padding), folds.shape) for own in parts)
+        return self.holding(scores, risks, cutoffs, folds)
 
     def holding(self, scores: np.ndarray, risks: np.ndarray, cutoffs: np.ndarray, folds: np.ndarray) -> HeldRisks:
         observed = np.broadcast_to(self.y, folds.shape)

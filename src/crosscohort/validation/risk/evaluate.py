@@ -54,6 +54,7 @@ def check_updates(lineup: Lineup, plan: Plan, protocol: Protocol) -> None:
             plan.notes.append(f"{name} got no percentile update: a formula comes with no distribution of risks.")
         for people in plan.cohorts:
             table, where = named_columns(people.cohort), f"In cohort {people.cohort.name}, "
+            plan.notes += [where + own[0].lower() + own[1:] for own in source.suspicions(table)]
             for column, n_people in source.extrapolated(table).value_counts().drop("", errors="ignore").items():
                 plan.notes.append(
                     f"{where}{name} is an extrapolation for {count(n_people)}, because of their {column}."

@@ -107,6 +107,15 @@ def named_columns(cohort: Cohort) -> pd.DataFrame:
     return table.loc[:, ~table.columns.duplicated()].set_axis(cohort.ids)
 
 
+def with_some_input(cohort: Cohort, models: Mapping[str, Any]) -> Cohort:
+    """The cohort less those of whom a formula would know nothing."""
+    for name, model in models.items():
+        if isinstance(model, Published):
+            lacks_all = model.values(named_columns(cohort)).isna().all(axis=1)
+            cohort = cohort.without(np.where(lacks_all, f"every predictor of {name} is missing", ""))
+    return cohort
+
+
 def _as_risk_model(model: Any, cohorts: Sequence[Cohort], seed: int) -> Any:
     cohort = cohorts[0]
     if isinstance(model, Published):
