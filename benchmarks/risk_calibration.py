@@ -130,7 +130,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a part of the scenarios' names")
     parser.add_argument("--null", type=int, default=400)
-    parser.add_argument("--signal", type=int, default=150)
+    parser.add_argument("--signal", type=int, default=100)
     parser.add_argument("--permutations", type=int, default=PERMUTATIONS)
     parser.add_argument("--seed", type=int, default=2)
     arguments, rows = parser.parse_args(), []

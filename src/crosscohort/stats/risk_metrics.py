@@ -179,7 +179,7 @@ def _ones(held: HeldRisks) -> np.ndarray:
     return np.ones((len(held.families), 1))
 
 
-OF_RANKING, OF_CLASSES, OF_BRIER = Widening(1.6, 1.6, 1), Widening(1.6, 1.6, 1), Widening(1.3, 1.3, 1)
+OF_RANKING, OF_CLASSES, OF_BRIER = Widening(1.6, 1.6, 1), Widening(1.4, 1.4, 1), Widening(1.7, 1.3, 1)
 UNWIDENED = Widening(1, 1, 1)
 
 _RANKINGS = {"c_index": c_index, "auc": auc}
@@ -201,7 +201,7 @@ RISK_METRICS = {
         Metric("observed_risk", observed_risk, IDENTITY, UNWIDENED, size=lambda held: held.n_people),
         Metric("expected_risk", expected_risk, IDENTITY, UNWIDENED),
         Metric("oe_ratio", oe_ratio, LOG, UNWIDENED),
-        Metric("calibration_slope", partial(_run_by_run, _slope), IDENTITY, OF_CLASSES),
+        Metric("calibration_slope", partial(_run_by_run, _slope), IDENTITY, OF_RANKING),
         Metric("ece", ece, IDENTITY, UNWIDENED, higher_is_better=False),
     )
 }

@@ -17,12 +17,12 @@ def permutation_p(observed: float, null: np.ndarray, higher_is_better: bool = Tr
     return float((1 + (~beaten).sum()) / (1 + len(null)))
 
 
-def corrected_t_test(differences: np.ndarray, test_to_train: float) -> tuple[float, float]:
+def corrected_t_test(differences: np.ndarray, test_to_train: float, widening: float = 1) -> tuple[float, float]:
     """Nadeau and Bengio's test of score differences (n_splits,): their mean's standard error, and p."""
     n_splits = len(differences)
     if n_splits < 2:
         return np.nan, np.nan
-    error = float(np.sqrt(differences.var(ddof=1) * (1 / n_splits + test_to_train)))
+    error = float(widening * np.sqrt(differences.var(ddof=1) * (1 / n_splits + test_to_train)))
     return error, two_sided_p(differences.mean(), error, n_splits - 1)
 
 
@@ -53,10 +53,11 @@ class Quade(NamedTuple):
     p: float
 
 
-def quade(scores: np.ndarray) -> Quade:
+def quade(scores: np.ndarray, dependence: float = 1) -> Quade:
     """Quade's test that models differ, from their scores (n_blocks, n_models) in separate groups of people.
 
     Near-identical models would count as many, so the degrees of freedom get Greenhouse and Geisser's correction.
+    For p, the statistic is divided by `dependence`, which allows for blocks that trained each other's models.
     """
     (n_blocks, n_models), scores = scores.shape, scores.round(10)
     ranks, weights = stats.rankdata(-scores, axis=1), stats.rankdata(np.ptp(scores, axis=1).round(10))
@@ -67,4 +68,6 @@ def quade(scores: np.ndarray) -> Quade:
     if within == 0:
         return Quade(mean_ranks, np.nan, 1.0 if between == 0 else 0.5 ** (n_blocks - 1))
     statistic, n_distinct = (n_blocks - 1) * between / within, within**2 / np.sum((rest.T @ rest) ** 2)
-    return Quade(mean_ranks, statistic, float(stats.f.sf(statistic, n_distinct, n_distinct * (n_blocks - 1))))
+    return Quade(
+        mean_ranks, statistic, float(stats.f.sf(statistic / dependence, n_distinct, n_distinct * (n_blocks - 1)))
+    )

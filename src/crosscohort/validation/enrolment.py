@@ -47,6 +47,20 @@ class Enrolled:
         graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(len(self.cohort),) * 2)
         return connected_components(graph, directed=False)[1].astype(int)
 
+    @property
+    def n_families(self) -> int:
+        return int(self.families.max()) + 1
+
+    @property
+    def units(self) -> str:
+        """How many there are to share out over folds, in words."""
+        return count(self.n_families, *("person",) if self.n_families == len(self.cohort) else ("family", "families"))
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        """What folds are stratified on."""
+        return None if self.cohort.kind == "continuous" else self.cohort.happened
+
 
 def adjusted_outcome(cohort: Cohort, adjust_for: Sequence[str]) -> np.ndarray:
     """The outcome less the whole cohort's linear model of these columns, if there are any."""

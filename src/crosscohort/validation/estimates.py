@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property, lru_cache
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -18,7 +18,6 @@ from crosscohort.validation.trials import RESAMPLES, Kind, generator
 
 METRICS = CONTINUOUS_METRICS | RISK_METRICS
 N_RESAMPLES = 400
-PAIRED_WIDENING = {"folds": 2.4, "sites": 1.75, "external": 1}
 RESAMPLED_REPEATS = 100  # more do not steady the interval
 
 
@@ -62,6 +61,8 @@ def _resample_weights(families: bytes, seed: int) -> np.ndarray:
 
 class Scores:
     """Scores of one set of held-out predictions, and of the same with the people resampled."""
+
+    paired_widening: ClassVar[dict[Kind, float]] = {"folds": 2.4, "splits": 1, "sites": 1.75, "external": 1}
 
     def __init__(self, held: HeldOut, kind: Kind, seed: int) -> None:
         self.held, self.kind, self.seed = held, kind, seed
@@ -199,10 +200,10 @@ def difference(ours: Scores, theirs: Scores, name: str, test_to_train: float) ->
     if ours.kind == "splits":
         by_split = (run_scores(ours.held, [name]) - run_scores(theirs.held, [name]))[:, 0]
         by_split = by_split[~np.isnan(by_split)]
-        error, p = corrected_t_test(by_split, test_to_train)
+        error, p = corrected_t_test(by_split, test_to_train, ours.paired_widening["splits"])
         degrees_of_freedom = len(by_split) - 1
     else:
-        z_error = PAIRED_WIDENING[ours.kind] * ours.spread(ours.resampled(name) - theirs.resampled(name))
+        z_error = ours.paired_widening[ours.kind] * ours.spread(ours.resampled(name) - theirs.resampled(name))
         z_lead = -np.diff(METRICS[name].scale.forward(values)).item()
         error = z_error * (lead / z_lead if z_lead else 1 - values[0] ** 2)  # back from the metric's scale
         degrees_of_freedom = ours.held.n_families - 1

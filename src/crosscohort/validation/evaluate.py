@@ -25,7 +25,8 @@ from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings, Ledg
 from crosscohort.validation.pairing import refuse_unlike_outcomes
 from crosscohort.validation.planning import make_plan
 from crosscohort.validation.protocol import Protocol
-from crosscohort.validation.risk.evaluate import RiskRun, check_updates
+from crosscohort.validation.risk.checks import check_updates, notes
+from crosscohort.validation.risk.evaluate import RiskRun
 from crosscohort.validation.risk.lineup import Lineup, with_some_input
 from crosscohort.validation.solvers import solver_for
 from crosscohort.validation.trials import Plan
@@ -80,6 +81,7 @@ class Evaluation:
             return plan, None
         lineup = Lineup.of(self.models, [people.cohort for people in plan.cohorts], self.seed)
         check_updates(lineup, plan, self.protocol)
+        plan.notes += notes(lineup, plan, self.protocol)
         return plan, lineup
 
     def _check_models(self) -> None:

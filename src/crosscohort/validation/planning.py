@@ -6,6 +6,7 @@ from itertools import permutations
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
 from crosscohort.data.cohort import Cohort, Exclusion, exclusions
 from crosscohort.data.twins import find_twins
@@ -90,49 +91,56 @@ def _check_trainable(plan: Plan, people: Enrolled, protocol: Protocol, adjust_fo
 
 
 def _cross_validation(plan: Plan, people: Enrolled, protocol: Protocol, seed: int) -> Trial:
-    cohort, families, rng = people.cohort, people.families, generator(seed, PARTITIONS)
-    n_people, n_families = len(cohort), families.max() + 1
-    classes = None if cohort.kind == "continuous" else cohort.happened
-    units = count(n_people) if n_families == n_people else count(n_families, "family", "families")
+    rng, n_people = generator(seed, PARTITIONS), len(people.cohort)
     if protocol.uses_splits:
-        n_train = protocol.train_size or round(n_people * (1 - (protocol.test_size or 0)))
-        folds = random_splits(n_train, protocol.repeats, families, rng, classes)
-        if (fewest := (folds == 0).sum(axis=1).min()) < FEWEST_TO_TEST:
-            raise InputError(
-                f"A split of {units} leaves {fewest} to test, and {FEWEST_TO_TEST} are needed. Train on fewer."
-            )
-        design = (
-            f"{count(protocol.repeats, 'random split')} into {n_train} training and {n_people - n_train} test people"
-        )
-        spare = [(split == 0).sum() - len(set(people.sites[split == 0])) for split in folds]
-        if np.median(spare) < FEWEST_TO_TEST - 1:
-            raise InputError("A split's test people are too few for a score within their sites. Train on fewer.")
-    elif column := protocol.fold_column:
-        folds = codes(cohort.covariates[column].to_numpy())[None]
-        design = f"the {count(folds.max() + 1, 'fold')} given in the column {column}"
-        if split := (pd.Series(folds[0]).groupby(families).nunique() > 1).sum():
-            plan.notes.append(
-                f"In cohort {cohort.name}, the given folds split {count(split, 'family', 'families')} or repeated "
-                "people between training and test, which can flatter the cross-validated score."
-            )
-    elif isinstance(protocol.folds, str):
-        folds, design = (
-            families[None],
-            f"leave-one-{'out' if n_families == n_people else 'family-out'} cross-validation",
-        )
+        folds, design = _random_splits(people, protocol, rng)
+    elif protocol.fold_column:
+        folds, design = _given_folds(plan, people, protocol.fold_column)
     else:
-        if protocol.folds > n_families:
-            raise InputError(f"{units} are too few for {protocol.folds} folds. Lower `folds` in [validation].")
-        folds = deal_folds(protocol.folds, protocol.repeats, families, people.sites, rng, classes)
-        design = f"{protocol.folds}-fold cross-validation" + f", repeated {protocol.repeats:,} times" * (len(folds) > 1)
+        folds, design = _dealt_folds(people, protocol, rng)
     fewest = n_people - max(np.bincount(partition[partition >= 0]).max() for partition in folds)
-    if fewest < FEWEST_TO_TEST or n_families < FEWEST_TO_TEST:
+    if min(fewest, people.n_families) < FEWEST_TO_TEST:
         raise InputError(
-            f"With {design}, {units} leave as few as {fewest} to train on; {FEWEST_TO_TEST} unrelated people are "
-            "needed. Use more folds, or more people."
+            f"With {design}, {people.units} leave as few as {fewest} to train on; {FEWEST_TO_TEST} unrelated people "
+            "are needed. Use more folds, or more people."
         )
     kind: Kind = "splits" if protocol.uses_splits else "folds"
-    return Trial(kind, (cohort,), folds, people.sites, families, np.ones(n_people, dtype=bool), design)
+    return Trial(kind, (people.cohort,), folds, people.sites, people.families, np.ones(n_people, dtype=bool), design)
+
+
+def _random_splits(people: Enrolled, protocol: Protocol, rng: Generator) -> tuple[np.ndarray, str]:
+    n_people = len(people.cohort)
+    n_train = protocol.train_size or round(n_people * (1 - (protocol.test_size or 0)))
+    folds = random_splits(n_train, protocol.repeats, people.families, rng, people.classes)
+    if (fewest := (folds == 0).sum(axis=1).min()) < FEWEST_TO_TEST:
+        raise InputError(
+            f"A split of {people.units} leaves {fewest} to test, and {FEWEST_TO_TEST} are needed. Train on fewer."
+        )
+    spare = [(split == 0).sum() - len(set(people.sites[split == 0])) for split in folds]
+    if np.median(spare) < FEWEST_TO_TEST - 1:
+        raise InputError("A split's test people are too few for a score within their sites. Train on fewer.")
+    splits = count(protocol.repeats, "random split")
+    return folds, f"{splits} into {n_train} training and {n_people - n_train} test people"
+
+
+def _given_folds(plan: Plan, people: Enrolled, column: str) -> tuple[np.ndarray, str]:
+    folds = codes(people.cohort.covariates[column].to_numpy())
+    if split := (pd.Series(folds).groupby(people.families).nunique() > 1).sum():
+        plan.notes.append(
+            f"In cohort {people.cohort.name}, the given folds split {count(split, 'family', 'families')} or repeated "
+            "people between training and test, which can flatter the cross-validated score."
+        )
+    return folds[None], f"the {count(folds.max() + 1, 'fold')} given in the column {column}"
+
+
+def _dealt_folds(people: Enrolled, protocol: Protocol, rng: Generator) -> tuple[np.ndarray, str]:
+    if isinstance(protocol.folds, str):
+        out = "out" if people.n_families == len(people.cohort) else "family-out"
+        return people.families[None], f"leave-one-{out} cross-validation"
+    if protocol.folds > people.n_families:
+        raise InputError(f"{people.units} are too few for {protocol.folds} folds. Lower `folds` in [validation].")
+    folds = deal_folds(protocol.folds, protocol.repeats, people.families, people.sites, rng, people.classes)
+    return folds, f"{protocol.folds}-fold cross-validation" + f", repeated {len(folds):,} times" * (len(folds) > 1)
 
 
 def _leave_site_out(plan: Plan, people: Enrolled) -> list[Trial]:

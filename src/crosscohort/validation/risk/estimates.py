@@ -1,6 +1,7 @@
 """Intervals for the scores of risks. Shares get Wilson's, which holds near 0 and 1 and with few events."""
 
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from crosscohort.validation.estimates import METRICS, Estimate, Scores, SiteScor
 
 
 class RiskScores(Scores):
+    paired_widening: ClassVar = {"folds": 2, "splits": 1.25, "sites": 1.75, "external": 1}
     held: HeldRisks
     _first_repeats: HeldRisks
 

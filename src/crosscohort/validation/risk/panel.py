@@ -80,13 +80,3 @@ def seatings(lineup: Lineup) -> list[list[str]]:
     alone = [name for name in batched if name not in lineup.stacked]
     together = [name for name in lineup.trained if name not in alone]
     return [[name] for name in alone] + [together] * bool(together)
-
-
-def fit_whole(members: Mapping[str, Member], y: np.ndarray) -> dict[str, Any]:
-    """Each member, fitted on everyone."""
-    fitted: dict[str, Any] = {}
-    for name, member in members.items():
-        stacked = [routing.final_step(fitted[base]).inner_scores_ for base in member.bases]
-        X = np.column_stack(stacked) if member.X is None else member.X
-        fitted[name] = routing.fit(member.model, X, y, member.metadata)
-    return fitted

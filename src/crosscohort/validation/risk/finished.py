@@ -1,0 +1,97 @@
+"""Each model as fitted on a whole cohort: what is carried to other cohorts, and written to a file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy import stats
+
+from crosscohort.data.cohort import Cohort
+from crosscohort.models import routing
+from crosscohort.models.files import FittedModel
+from crosscohort.stats.significance import q_values
+from crosscohort.validation.assessment import Row
+from crosscohort.validation.engine import Progress
+from crosscohort.validation.enrolment import Enrolled
+from crosscohort.validation.risk.lineup import Lineup
+from crosscohort.validation.risk.panel import Member
+from crosscohort.validation.trials import PUBLISHED, Plan
+
+
+@dataclass(frozen=True)
+class Finished:
+    """estimators : by training cohort or `PUBLISHED`, and then by model; bases come first."""
+
+    lineup: Lineup
+    plan: Plan
+    estimators: dict[str, dict[str, Any]]
+
+    @classmethod
+    def of(cls, lineup: Lineup, plan: Plan, jobs: int, progress: Progress) -> "Finished":
+        anyone, cohorts = plan.cohorts[0].cohort, [people for people in plan.cohorts if people.cohort.role != "test"]
+        fitted = {PUBLISHED: {name: lineup.models[name].fit(lineup.inputs(name, anyone)) for name in lineup.published}}
+        if cohorts:
+            advance = progress("fitting on whole cohorts", len(cohorts))
+            calls = (delayed(_fit_all)(_members(lineup, people), people.cohort.y) for people in cohorts)
+            workers = Parallel(jobs if len(cohorts) > 1 else 1, return_as="generator", mmap_mode="c")
+            for people, models in zip(cohorts, workers(calls), strict=True):
+                fitted[people.cohort.name] = models
+                advance(1)
+        return cls(lineup, plan, fitted)
+
+    def _trained(self) -> Iterator[tuple[str, Cohort, Any]]:
+        for cohort in (people.cohort for people in self.plan.cohorts):
+            own = self.estimators.get(cohort.name, {}) if cohort.role != "test" else {}
+            yield from ((name, cohort, model) for name, model in own.items() if name in self.lineup.trained)
+
+    def models(self) -> dict[tuple[str, str], FittedModel]:
+        """By (model, cohort), in the study's order."""
+        lineup, anyone = self.lineup, self.plan.cohorts[0].cohort
+        found = {
+            (name, PUBLISHED): FittedModel.of_formula(self.estimators[PUBLISHED][name], anyone)
+            for name in lineup.published
+        }
+        for name, cohort, model in self._trained():
+            bases = [found[base, PUBLISHED if base in lineup.published else cohort.name] for base in lineup.bases(name)]
+            encoding = None if bases or lineup.inputs(name, cohort) is cohort.X else lineup.encoding
+            found[name, cohort.name] = FittedModel.of(model, cohort, [], encoding, bases)
+        return dict(sorted(found.items(), key=lambda item: list(lineup.models).index(item[0][0])))
+
+    def coefficients(self) -> Iterator[Row]:
+        for name, cohort, model in self._trained():
+            if self.lineup.reads(name) == "table" and hasattr(model, "coef_"):
+                rows = _coefficients(model, self.lineup.feature_names(name), self.lineup.inputs(name, cohort), cohort.y)
+                yield from ({"model": name, "cohort": cohort.name} | row for row in rows)
+
+
+def _members(lineup: Lineup, people: Enrolled) -> dict[str, Member]:
+    members = {}
+    for name in lineup.with_bases(lineup.trained):
+        metadata, bases = (
+            lineup.metadata(name, people.cohort.covariates, people.families, people.sites),
+            lineup.bases(name),
+        )
+        X = None if bases else lineup.inputs(name, people.cohort)
+        members[name] = Member(lineup.models[name], metadata, X, bases=bases)
+    return members
+
+
+def _fit_all(members: Mapping[str, Member], y: np.ndarray) -> dict[str, Any]:
+    fitted: dict[str, Any] = {}
+    for name, member in members.items():
+        stacked = [routing.final_step(fitted[base]).inner_scores_ for base in member.bases]
+        X = np.column_stack(stacked) if member.X is None else member.X
+        fitted[name] = routing.fit(member.model, X, y, member.metadata)
+    return fitted
+
+
+def _coefficients(model: Any, features: Sequence[str], X: np.ndarray, y: np.ndarray) -> Iterator[Row]:
+    inference = model.inference(X, y) if hasattr(model, "inference") else {}
+    unknown = np.full(len(features), np.nan)
+    reach, drifts = stats.norm.ppf(0.975) * inference.get("error", unknown), inference.get("p_proportional", unknown)
+    for feature, value, own, p, q in zip(features, model.coef_, reach, drifts, q_values(drifts), strict=True):
+        scale = "log odds" if model.link == "logit" else "log hazard"
+        found = {"feature": feature, "scale": scale, "value": value, "low": value - own, "high": value + own}
+        yield found | {"p_proportional": p, "q_proportional": q}
