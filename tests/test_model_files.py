@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from safetensors.numpy import load_file, save_file
 
@@ -52,6 +53,13 @@ def test_a_model_takes_connectomes_in_any_stated_form_and_guesses_none(lab):
 def test_files_of_format_1_still_open(kind):
     case = json.loads((STORED / "format-1.json").read_text())
     assert load_model(STORED / f"format-1-{kind}.safetensors").predict([case["edges"]]) == pytest.approx([case[kind]])
+
+
+@pytest.mark.parametrize("kind", ["cox", "logistic", "cpm"])
+def test_files_of_format_2_still_open(kind):
+    case = json.loads((STORED / "format-2.json").read_text())
+    person = [case["edges"]] if kind == "cpm" else pd.DataFrame([case["table"]])
+    assert load_model(STORED / f"format-2-{kind}.safetensors").predict(person) == pytest.approx([case[kind]])
 
 
 def test_foreign_damaged_and_newer_files_are_refused(tmp_path):

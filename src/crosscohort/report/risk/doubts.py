@@ -72,9 +72,12 @@ def _of_calibration(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:
 
 def _of_design(findings: Findings, tests: pd.DataFrame, all_tests: pd.DataFrame, tone: str) -> Iterator[str]:
     scheme, metric, typical = tests["scheme"].iloc[0], tests["metric"].iloc[0], tests["value"].median()
-    name, easier = short_name(metric), all_tests.loc[all_tests["scheme"] == "cv", "value"].dropna()
-    if scheme != "cv" and len(easier) and easier.median() > max(typical, CHANCE) + LARGE_DROP:
-        yield f"Cross-validation gave a higher {name}, {span(easier)}, which did not carry over."
+    name = short_name(metric)
+    for train, easier in all_tests[all_tests["scheme"] == "cv"].groupby("train", sort=False)["value"]:
+        harder = tests.loc[tests["train"] == train, "value"]
+        if len(harder) and easier.count() and easier.median() > max(harder.median(), CHANCE) + LARGE_DROP:
+            where = f" in {train}" * (train != "all")
+            yield f"Cross-validation{where} gave a higher {name}, {span(easier)}, which did not carry over."
     overall = lookup.of_tests(findings.metrics, tests, metric=metric.removesuffix("_within_site"))["value"]
     if overall.median() > max(typical, CHANCE) + LARGE_DROP:
         yield f"Over all pairs of people the {name} is {span(overall)}, but part of that only tells the sites apart."
@@ -93,13 +96,16 @@ def _of_confounds(findings: Findings, all_tests: pd.DataFrame) -> Iterator[str]:
         if own.empty:
             yield f"Too few people have {name} to check for confounding."
             continue
-        medians = own[own["scheme"] == own["scheme"].iloc[0]].groupby("quantity")["value"].median()
-        model, alone, fixed = medians.reindex(["model", "confound alone", "confound held fixed"])
-        score = short_name(own["metric"].iloc[0])
-        if alone >= model:
-            yield f"A model of {name} alone does as well: its {score} is {number(alone)}."
-        if fixed - CHANCE < 0.75 * (model - CHANCE):
-            yield f"With {name} held fixed, the {score} goes from {number(model)} to {number(fixed)}."
+        own, score = own[own["scheme"] == own["scheme"].iloc[0]], short_name(own["metric"].iloc[0])
+        medians = own.pivot_table("value", "model", "quantity", "median", sort=False)
+        model, alone, fixed = (medians.get(key, np.nan) for key in ("model", "confound alone", "confound held fixed"))
+        if (is_matched := medians["model"] <= alone).any():
+            rivals = f" as {listed(list(medians.index[is_matched]))}" * (len(medians) > 1)
+            yield f"A model of {name} alone does as well{rivals}: its {score} is {number(np.median(alone))}."
+        if len(fallen := medians[(model > CHANCE) & (fixed - CHANCE < 0.75 * (model - CHANCE))]):
+            whose = f" of {listed(list(fallen.index))}" * (len(medians) > 1)
+            before, after = map(number, fallen[["model", "confound held fixed"]].median())
+            yield f"With {name} held fixed, the {score}{whose} goes from {before} to {after}."
 
 
 def _of_cohorts(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:

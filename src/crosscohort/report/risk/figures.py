@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from crosscohort.report.drawing import (
     BLUE,
@@ -123,8 +123,8 @@ def _decision_frame(axes: Axes, everyone: pd.DataFrame, highest_risk: float) -> 
 
 
 def _in_percent(axis: Axis) -> None:
-    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
 
 
 def distributions(people: pd.DataFrame, cutoffs: pd.DataFrame, titles: dict[str, str]) -> Figure:

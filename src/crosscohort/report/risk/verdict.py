@@ -39,10 +39,7 @@ def _verdict(findings: Findings, all_tests: pd.DataFrame) -> Verdict:
     p = lookup.chance_of_chance(findings, tests)
     tone, headline = _headline(findings, tests, subject, p)
     updates = " ".join(_of_updates(findings, tests))
-    updates = (
-        updates
-        and f"With updates, which look at the new cohort{' (means over the tests)' * (len(tests) > 1)}. {updates}"
-    )
+    updates = updates and f"Updates look at the new cohort, and {'on average ' * (len(tests) > 1)}do this. {updates}"
     evidence = (
         _of_ranking(findings, tests, p),
         _of_risks(findings, tests),
@@ -95,11 +92,14 @@ def _of_ranking(findings: Findings, tests: pd.DataFrame, p: np.ndarray) -> str:
     trials = count(n_trials, "transfer") + " between cohorts" if is_paired else count(n_trials, "cohort")
     over = listed([f"{n_models} models"] * (n_models > 1) + [trials] * (n_trials > 1))
     how = "The permutation p is below 0.05" if lookup.has_permutations(findings) else "The 95% interval lies above 0.50"
+    has_passed = pd.Series(p < LEVEL).groupby(tests["model"].to_numpy(), sort=False).any()
+    failed = f" That holds in no test of {listed(list(has_passed.index[~has_passed]))}."
     n_passed, n_kept = np.sum(p < LEVEL), np.sum(q_values(p) < LEVEL)
     return (
         f"Over {over}, the {name} is {span(tests['value'])}. {meaning} {how} in {n_passed} of the {len(tests)} tests"
         + f", and {n_kept or 'none'} of those would survive correction for their number" * bool(n_kept < n_passed)
         + "."
+        + failed * bool(has_passed.any() and not has_passed.all())
     )
 
 
