@@ -86,7 +86,7 @@ def test_masks_are_read_from_square_files(lab):
         ({"data": "keep = { motion = { under = 0.2 } }"}, "[data] keep.motion: unknown key 'under'"),
         ({"data": "keep = { motion = { below = 0 } }"}, "the filters leave nobody"),
         ({"data": 'role = "test"'}, "No cohort is left to train on"),
-        ({"outcome": 'components = ["score"]'}, "`components` is not supported"),
+        ({"data": 'session = "visit"'}, "`session` is not supported"),
         ({"validation": "folds = 100"}, "60 people are too few for 100 folds"),
         ({"validation": 'repeats = "many"'}, "[validation] repeats: must be a whole number; got 'many'"),
         ({"validation": "repeats = true"}, "[validation] repeats: must be a whole number; got True"),

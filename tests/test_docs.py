@@ -8,10 +8,10 @@ import numpy as np
 from crosscohort import run
 from crosscohort.analyses import ANALYSES
 from crosscohort.models.kinds import KINDS
-from crosscohort.study.schema import Data, Outcome
+from crosscohort.study.schema import BaseOptions, Data, Outcome
 from crosscohort.validation.protocol import Protocol
 
-PAGES = ("study-file.md", "models.md", "risk-models.md", "risk-validation.md")
+PAGES = ("study-file.md", "models.md", "risk-models.md", "risk-validation.md", "meta-matching.md", "maps.md")
 ROOT = Path(__file__).parents[1]
 
 
@@ -45,6 +45,6 @@ def test_the_clinical_study_of_the_manual_runs(clinic):
 
 def test_every_key_is_in_the_manual():
     manual = "".join((ROOT / "docs" / page).read_text(encoding="utf-8") for page in PAGES)
-    keys = {key for table in (Data, Outcome, Protocol, *ANALYSES.values()) for key in table.model_fields}
+    keys = {key for table in (Data, Outcome, Protocol, BaseOptions, *ANALYSES.values()) for key in table.model_fields}
     keys |= {key for kind in KINDS.values() for key in kind().get_params()} - {"random_state"}
     assert {key for key in keys if f"`{key}" not in manual} == set()

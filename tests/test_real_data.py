@@ -81,3 +81,15 @@ def test_relapse_is_said_not_to_carry_over(shared, tmp_path):
     external = results.metrics.query("scheme == 'external' and metric == 'c_index'")["value"]
     assert external.round(2).between(0.48, 0.57).tolist() == [True] * 6
     assert verdicts(results)[0].headline.startswith(("Little carries over", "No evidence of prediction"))
+
+
+@pytest.mark.parametrize("size", ["train_size = 20", "test_size = 0.3"])
+def test_meta_matching_helps_a_small_cohort_and_the_blend_keeps_up(shared, tmp_path, size):
+    text = (shared / "studies/abide-meta-matching.toml").read_text().replace('"../', f'"{shared.as_posix()}/')
+    text = text.replace("test_size = 0.3", size).replace("10000", "0").replace("[analyses.maps]", "")
+    (tmp_path / "study.toml").write_text(text)
+    results = run(tmp_path / "study.toml")
+    r = results.summary.query("scheme == 'cv'").groupby("model")["value"].mean()
+    single = results.tables["companions"].query("scheme == 'cv'")["value"].mean()
+    assert r["blend"] >= max(r["kernel_ridge"], r["meta_matching"], single) - 0.02
+    assert size != "train_size = 20" or r["meta_matching"] - r["kernel_ridge"] >= 0.12

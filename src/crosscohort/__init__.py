@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crosscohort.api import Results, run, validate
+    from crosscohort.api import Results, run, train_base_model, validate
     from crosscohort.data.cohort import Cohort
     from crosscohort.errors import InputError
+    from crosscohort.models.base.ukbb import load_base_model
     from crosscohort.models.cpm import CPM
     from crosscohort.models.files import load_model
     from crosscohort.models.kernel_ridge import KernelRidge
+    from crosscohort.models.meta_matching import MetaMatching
     from crosscohort.models.risk.cox import Cox
     from crosscohort.models.risk.logistic import Logistic
     from crosscohort.models.risk.napls import Napls2, Napls2Short
@@ -25,13 +27,16 @@ __all__ = [
     "InputError",
     "KernelRidge",
     "Logistic",
+    "MetaMatching",
     "Napls2",
     "Napls2Short",
     "Published",
     "Results",
     "Stack",
+    "load_base_model",
     "load_model",
     "run",
+    "train_base_model",
     "validate",
 ]
 
@@ -48,6 +53,9 @@ _HOMES = {
     "Published": "models.risk.published",
     "Napls2": "models.risk.napls",
     "Napls2Short": "models.risk.napls",
+    "MetaMatching": "models.meta_matching",
+    "load_base_model": "models.base.ukbb",
+    "train_base_model": "api",
     "Results": "api",
     "load_model": "models.files",
     "run": "api",

@@ -6,14 +6,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from crosscohort.analyses import parse_analyses
 from crosscohort.data.cohort import Cohort
+from crosscohort.data.population import Population
 from crosscohort.errors import InputError
+from crosscohort.models.base.model import BaseModel
+from crosscohort.models.base.training import train
 from crosscohort.models.kinds import kind_of
+from crosscohort.stats.splits import codes
 from crosscohort.study import outputs
 from crosscohort.study.file import read_study
 from crosscohort.study.folder import publish, require_room
 from crosscohort.study.loading import load
+from crosscohort.study.running import drop_checkpoints, run_study
+from crosscohort.study.schema import BaseOptions
 from crosscohort.validation.engine import Progress, silently
 from crosscohort.validation.evaluate import Evaluation
 from crosscohort.validation.findings import Findings
@@ -36,7 +45,7 @@ class Results(Findings):
         """Write the results folder, and return the report's path."""
         from crosscohort.report.page import render  # Matplotlib is slow to import
 
-        require_file_names(*(dict.fromkeys(names) for names in zip(*self.models, strict=True)))
+        require_file_names({model for model, _ in self.models}, {cohort for _, cohort in self.models})
         publish(
             Path(folder),
             outputs.result_files(self) | render(self, self.title, self.jobs),
@@ -62,16 +71,36 @@ def run(
     spec = read_study(Path(study))
     if output is not None:
         require_room(Path(output), outputs.expected_files(spec, Path(output)))
-    evaluation, inputs = load(spec)
-    record = outputs.study_record(spec, evaluation.protocol, inputs)
-    findings = evaluation.run(jobs, progress, list(spec.analyses.values()))
-    results = Results(**vars(findings), title=spec.title, record=record, jobs=jobs)
-    if output is not None:
-        results.record["study_file"] = outputs.relative(spec.path, Path(output))
+    loaded, folder = load(spec), None if output is None else Path(output)
+    record = outputs.study_record(
+        spec, loaded.evaluation.protocol if loaded.evaluation else spec.protocol, loaded.files
+    )
+    results = Results(
+        **vars(run_study(spec, loaded, folder, jobs, progress)), title=spec.title, record=record, jobs=jobs
+    )
+    if folder is not None:
+        results.record["study_file"] = outputs.relative(spec.path, folder)
         advance = progress("writing the report", 1)
-        results.save(output)
+        results.save(folder)
+        drop_checkpoints(loaded.bases, folder)
         advance(1)
     return results
+
+
+def train_base_model(
+    X: Any, phenotypes: Any, kind: str = "ridge", *, families: Any = None, seed: int = 0, **network: Any
+) -> BaseModel:
+    """A base model from edges (n_people, n_edges), in Fisher z and upper order, and a DataFrame with NaN for gaps.
+
+    X may be a memory-mapped array. `network` takes the keys of a `[base_models.NAME]` table, such as `epochs`.
+    """
+    table = pd.DataFrame(phenotypes).reset_index(drop=True).rename(columns=str)
+    options = BaseOptions.parse({"phenotypes": list(table), "kind": kind} | network, "train_base_model")
+    if np.ndim(X) != 2 or len(X) != len(table):
+        raise InputError(f"X must have a row of edges for each of {len(table)} people; got shape {np.shape(X)}.")
+    rows = np.arange(len(table))
+    population = Population(np.asarray(X), table, rows, rows if families is None else codes(families))
+    return train(population, "base", options.network, seed)
 
 
 def validate(

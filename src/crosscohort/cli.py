@@ -10,7 +10,7 @@ from typing import Annotated
 from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
 
-from crosscohort.errors import InputError, count
+from crosscohort.errors import InputError, count, suggest
 
 app = App(
     name="crosscohort",
@@ -58,7 +58,7 @@ def check(study: Path, /) -> None:
     from crosscohort.study.file import read_study
     from crosscohort.study.loading import load
 
-    terminal.show_plan(load(read_study(study))[0])
+    terminal.show_plan(load(read_study(study)))
 
 
 @app.command
@@ -83,13 +83,32 @@ def predict(model: str, data: Path, /, *, id: str | None = None) -> None:
 
 
 @app.command
+def fetch(name: str, /) -> None:
+    """Fill the cache with an atlas or a published base model, for a machine that will be offline.
+
+    Parameters
+    ----------
+    name
+        shen268, schaefer400, schaefer419, ukbb-v1.0 or ukbb-v1.1.
+    """
+    from crosscohort.data.downloads import cache
+    from crosscohort.data.named_atlases import NAMED_ATLASES, named_atlas
+    from crosscohort.models.base.ukbb import PUBLISHED, load_base_model
+
+    if name.casefold() not in (known := [*NAMED_ATLASES, *PUBLISHED]):
+        raise InputError(f"There is nothing to fetch called '{name}'. {suggest(name, known)}")
+    (named_atlas if name.casefold() in NAMED_ATLASES else load_base_model)(name)
+    print(f"{name} is in {cache()}. To use that folder elsewhere, copy it and name it in CROSSCOHORT_CACHE.")
+
+
+@app.command
 def demo(name: str = "sites", /, *, output: Output = None, jobs: Jobs = -1) -> None:
     """Write a simulated study with its data, and run it.
 
     Parameters
     ----------
     name
-        Which demo: "sites" (connectomes) or "psychosis" (clinical risk calculators).
+        Which demo: "sites" (CPM), "cognition" (meta-matching) or "psychosis" (clinical risk calculators).
     output
         The folder for the study, its data and its results. By default crosscohort-demo, or with -NAME added
         for any demo but "sites".

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from crosscohort.analyses.events_per_variable import EventsPerVariable
+from crosscohort.analyses.maps import Maps
 from crosscohort.errors import InputError, Problems, suggest
+from crosscohort.validation.options import Options
 
-ANALYSES = {"events_per_variable": EventsPerVariable}
+ANALYSES: dict[str, type[Options]] = {"events_per_variable": EventsPerVariable, "maps": Maps}
 
 
 def parse_analyses(given: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

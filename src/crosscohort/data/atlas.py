@@ -1,23 +1,35 @@
 """A node table: what each row of a connectome stands for."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from crosscohort.data.tables import Table
 from crosscohort.errors import InputError
 
 LABELS, COORDINATES = ("name", "network", "hemisphere"), ("x", "y", "z")
+SPHERE = ("sphere_x", "sphere_y", "sphere_z")
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """surface : for "left" and "right", the node of each fsaverage5 vertex, or -1."""
+
+    nodes: pd.DataFrame
+    surface: dict[str, np.ndarray] | None = None
 
 
 def read_atlas(path: Path, missing: Sequence[object] = ()) -> pd.DataFrame:
-    """A row per node, in order of `index`: `name`, and what there is of network, hemisphere and x, y, z."""
+    """A row per node, in order of `index`: `name`, and what there is of network, hemisphere and places."""
     table = Table.read(path, expected=("index", *LABELS, *COORDINATES), missing=missing)
     nodes = pd.DataFrame({"name": table.text("name")})
     for name in filter(table.__contains__, LABELS[1:]):
         nodes[name] = table.labels(name)
-    for name in filter(table.__contains__, COORDINATES):
+    for name in filter(table.__contains__, (*COORDINATES, *SPHERE)):
         nodes[name] = table.numbers(name)
     if "index" in table:
         nodes.index = index = table.numbers("index")
@@ -25,3 +37,17 @@ def read_atlas(path: Path, missing: Sequence[object] = ()) -> pd.DataFrame:
             line = (index.isna() | index.duplicated()).idxmax()
             raise InputError(f"{path}, line {line}: each node needs an index of its own.")
     return nodes.sort_index().reset_index(drop=True)
+
+
+def family(network: str) -> str:
+    """The one of Yeo's 7 networks that one of the 17 belongs to; any other network is its own."""
+    match = re.match(r"(Vis)(?:Cent|Peri)$|(SomMot|DorsAttn|SalVentAttn|Limbic|Cont|Default)[ABC]$", network)
+    return match[match.lastindex or 0] if match else {"TempPar": "Default"}.get(network, network)
+
+
+def hierarchy(network: str) -> str:
+    """Visual and somatomotor cortex is "unimodal", the rest of it "transmodal", and what is no cortex neither."""
+    if re.match(r"subc|sub-c|cereb|basal|thal|brainstem|(sc|cbl|none|unknown|unassigned)$", network, re.IGNORECASE):
+        return ""
+    is_unimodal = re.match(r"vis|som|sensorimotor|mot|(vi|vii|vas|smn?)$", network, re.IGNORECASE)
+    return "unimodal" if is_unimodal else "transmodal"

@@ -8,13 +8,15 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from crosscohort.data.atlas import Atlas
 from crosscohort.data.edges import Layout
 from crosscohort.data.ids import in_order
 from crosscohort.data.outcomes import Duration, OutcomeKind, event_flags, event_times, split_events, unit_of_time
+from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, some
 from crosscohort.stats.survival import AT_ONCE, as_events, by_horizon
 
-_BY_PERSON = ("X", "y", "ids", "sites", "families", "centre_on")
+_BY_PERSON = ("X", "y", "ids", "sites", "families", "centre_on", "battery")
 
 
 class Exclusion(NamedTuple):
@@ -57,6 +59,10 @@ class Cohort:
         For a time to an event: by when its risk is asked, and the unit of both.
     centre_on : (n_people,) bool, optional
         The people whose means the update "centre" uses. By default everyone.
+    higher_is_better : str, optional
+        Makes a DataFrame `y` a battery, and the outcome its first principal component, which rises with this column.
+    atlas : DataFrame, optional
+        A row per node, as in an atlas file. Brain maps need it.
     """
 
     X: Any
@@ -77,6 +83,10 @@ class Cohort:
     horizon: float | None = None
     time_unit: str = ""
     centre_on: Any = None
+    higher_is_better: str | None = None
+    atlas: Any = None
+    battery: Any = field(default=None, init=False)  # (n_people, n_tests), with `higher_is_better` first
+    tests: tuple[str, ...] = field(default=(), init=False)
     kind: OutcomeKind = field(default="continuous", init=False)
     feature_order: tuple[str, ...] = field(default=(), init=False)  # the names of X's columns, or of its nodes
 
@@ -86,6 +96,8 @@ class Cohort:
         self.outcome = self.outcome or str(getattr(self.y, "name", None) or "the outcome")
         if isinstance(self.X, pd.DataFrame) and self.features is None and _has_text(self.X):
             self.X, self.features = None, self.X
+        if isinstance(self.atlas, pd.DataFrame):
+            self.atlas = Atlas(self.atlas.reset_index(drop=True))
         node_names = self.layout.node_names if self.layout else None
         self.feature_order = node_names or tuple(map(str, getattr(self.X, "columns", ())))
         if isinstance(self.covariates, Mapping) and any(hasattr(own, "iloc") for own in self.covariates.values()):
@@ -115,7 +127,15 @@ class Cohort:
             vars(self).update(vars(self.take(order)))
 
     def _read_outcome(self) -> None:
-        if parts := split_events(self.y):
+        if self.higher_is_better is not None:
+            if not isinstance(self.y, pd.DataFrame) or self.higher_is_better not in self.y or self.y.shape[1] < 2:
+                raise InputError(
+                    f"A battery is a DataFrame y of two or more tests, with '{self.higher_is_better}' among them."
+                )
+            names = [self.higher_is_better, *sorted(self.y.columns.drop(self.higher_is_better), key=column_key)]
+            self.tests, self.battery = tuple(map(str, names)), _floats(self.y[names], "y", ndim=2).astype(float)
+            self.y = self.battery.sum(axis=1)  # NaN for whoever lacks a test; the component waits until they are out
+        elif parts := split_events(self.y):
             if not isinstance(self.horizon, int | float | np.number) or not 0 < self.horizon < np.inf:
                 raise InputError(f"A time to an event needs a `horizon` above 0; got {self.horizon!r}.")
             flags = event_flags(parts[0], self.positive, "event")
@@ -149,7 +169,7 @@ class Cohort:
         if not inputs:
             return None
         first, index = next((name, given.index) for name, given in inputs.items())
-        has_arrays = any(vars(self)[name] is not None for name in {*_BY_PERSON, "features"} - set(inputs))
+        has_arrays = any(getattr(self, name) is not None for name in {*_BY_PERSON, "features"} - set(inputs))
         for name, given in inputs.items():
             if given.index.equals(index):
                 continue

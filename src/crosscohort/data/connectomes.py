@@ -3,15 +3,17 @@
 import zipfile
 import zlib
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from crosscohort.data import edges, ids
 from crosscohort.data.edges import Layout
 from crosscohort.data.matrices import Matrix, read_matrix
+from crosscohort.data.population import AT_A_TIME, StreamedEdges
 from crosscohort.data.tables import People
 from crosscohort.data.templates import find_files
 from crosscohort.data.text import require_file
@@ -20,7 +22,7 @@ from crosscohort.errors import InputError, Problems, some
 
 class Connectomes(NamedTuple):
     found: np.ndarray  # (n_people,) bool
-    edges: np.ndarray  # (n_found, n_edges)
+    edges: Any  # (n_found, n_edges)
     layout: Layout
     files: list[Path]
 
@@ -36,7 +38,30 @@ class Storage(NamedTuple):
 def read_connectomes(folder: Path, source: str, people: People, wanted: np.ndarray, storage: Storage) -> Connectomes:
     """`source` is a stack or a path template, relative to `folder`; `wanted` is (n_people,) bool."""
     is_stack = source.lower().endswith(".npz") and "{" not in source
-    result = (_read_stack if is_stack else _read_files)(folder, source, people, wanted, storage)
+    return _with_names(
+        (_read_stack if is_stack else _read_files)(folder, source, people, wanted, storage), source, storage
+    )
+
+
+def stream_connectomes(folder: Path, source: str, people: People, wanted: np.ndarray, storage: Storage) -> Connectomes:
+    """The same, but the edges of an uncompressed stack of vectors stay on disk."""
+    path, streamed = folder / source, None
+    if storage.values and storage.edge_order and path.is_file():
+        with suppress(zipfile.BadZipFile, KeyError, ValueError):  # reading it whole will say what is wrong
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stack:
+                stack_ids = [name.strip() for name in stack["ids"].astype(str).ravel().tolist()]
+            streamed = StreamedEdges.of(path, len(set(stack_ids)), storage.values, storage.edge_order)
+    if (
+        streamed is None
+        or not (found := wanted & ((rows := ids.find(people.ids.tolist(), stack_ids, path)) >= 0)).any()
+    ):
+        return read_connectomes(folder, source, people, wanted, storage)
+    streamed = streamed.take(rows[found])
+    edges.refuse_wrong_order(streamed.stored(np.arange(min(found.sum(), AT_A_TIME))), str(storage.edge_order))
+    return _with_names(Connectomes(found, streamed, streamed.layout, [path]), source, storage)
+
+
+def _with_names(result: Connectomes, source: str, storage: Storage) -> Connectomes:
     layout, names = result.layout, storage.node_names
     if names and len(names) != layout.n_nodes:
         raise InputError(f"The atlas has {len(names)} nodes, but the connectomes of {source} have {layout.n_nodes}.")

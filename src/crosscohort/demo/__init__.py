@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from crosscohort.data.simulate import simulate_sites
+from crosscohort.data.simulate import Simulation, simulate_sites
+from crosscohort.data.simulate_cognition import simulate_cognition
 from crosscohort.data.simulate_psychosis import simulate_psychosis
 from crosscohort.errors import InputError, some, suggest
 
@@ -18,11 +19,19 @@ def _study(name: str) -> bytes:
 
 def _sites() -> dict[str, bytes]:
     sizes = {"North": 70, "East": 45, "South": 60, "West": 35, "Central": 50, "Harbour": 110}
-    people, edges, nodes = simulate_sites(sizes, np.random.default_rng(0))
+    return _with_connectomes("sites", simulate_sites(sizes, np.random.default_rng(0)))
+
+
+def _cognition() -> dict[str, bytes]:
+    return _with_connectomes("cognition", simulate_cognition(np.random.default_rng(0)))
+
+
+def _with_connectomes(study: str, simulation: Simulation) -> dict[str, bytes]:
+    people, edges, nodes = simulation
     stack = io.BytesIO()
     np.savez(stack, ids=people["participant_id"].to_numpy(dtype=str), edges=edges)
     return {
-        "study.toml": _study("sites"),
+        "study.toml": _study(study),
         "data/simulated-participants.tsv": people.to_csv(sep="\t", index=False, na_rep="n/a").encode(),
         "data/simulated-atlas.tsv": nodes.to_csv(sep="\t", index=False).encode(),
         "data/simulated-edges.npz": stack.getvalue(),
@@ -38,7 +47,7 @@ def _psychosis() -> dict[str, bytes]:
     }
 
 
-DEMOS = {"sites": _sites, "psychosis": _psychosis}
+DEMOS = {"sites": _sites, "psychosis": _psychosis, "cognition": _cognition}
 
 
 def write_demo(name: str, folder: Path) -> Path:

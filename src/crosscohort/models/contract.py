@@ -4,6 +4,8 @@ Metadata: a `fit` that requests `covariates`, `families` (or `groups`) or `sites
 One that requests `for_stack` is told when a stack will read its `inner_scores_`.
 Artefacts: a fitted estimator may describe itself in `artefacts_`, a number or a vector (n_features,) per name.
 Cost: an estimator may lower the default `repeats` and `permutations` with `default_runs`, and state `most_people`.
+Checks: `check_cohort(cohort)` may refuse a cohort before anything is fitted.
+Company: `companions()` may name estimators that should be scored beside it.
 Speed: an estimator may offer `batched(X, **metadata)`, which returns a `Solver`.
 """
 

@@ -17,6 +17,7 @@ from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import Encoding, columns_of
 from crosscohort.data.text import require_file
 from crosscohort.errors import InputError, some
+from crosscohort.models.base.model import BaseModel
 from crosscohort.models.kinds import KINDS, kind_of
 from crosscohort.models.risk.base import RiskModel
 from crosscohort.models.risk.calibrated import Calibrated
@@ -51,6 +52,7 @@ class FittedModel:
             "kind": kind_of(_named(estimator)),
             "outcome": cohort.outcome,
             "outcome_kind": cohort.kind,
+            "battery": list(cohort.tests),
             "horizon": cohort.horizon,
             "time_unit": cohort.time_unit,
             "adjust_for": adjust_for,
@@ -161,19 +163,28 @@ class FittedModel:
         """Why no model file can hold this model; empty if one can."""
         if self.manifest["kind"] is None:
             return "it is not one of this package's own kinds"
+        if not isinstance(getattr(_fitted(self.estimator), "base_", BaseModel([], 0)), BaseModel):
+            return "its base is a function"
         return str(getattr(self.estimator, "not_storable", ""))
 
     def to_bytes(self) -> bytes:
         if self.not_storable:
             raise InputError(f"{self!r} cannot be saved as a model file: {self.not_storable}.")
-        named = getattr(self.estimator, "estimator_", self.estimator)
+        named = _fitted(self.estimator)
         options, arrays = named.get_params(), {name: getattr(named, name) for name in named.learned}
         if named is not self.estimator:
             arrays |= {f"risk.{name}": getattr(self.estimator, name) for name in self.estimator.learned}
         arrays |= {f"masks.{side}": mask for side, mask in (options.pop("masks", None) or {}).items()}
+        if "base" in options:
+            base_arrays, options["base"] = named.base_.parts()
+            arrays |= base_arrays
         manifest = json.dumps(self.manifest | {"options": options}, default=lambda value: value.tolist())
         # safetensors scrambles an array that is not contiguous.
         return save({name: np.array(array, order="C") for name, array in arrays.items()}, {"crosscohort": manifest})
+
+
+def _fitted(estimator: Any) -> Any:
+    return getattr(estimator, "estimator_", estimator)
 
 
 def _named(estimator: Any) -> Any:
@@ -199,6 +210,8 @@ def load_model(path: str | Path) -> FittedModel:
 def _restore(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
     masks = {name.removeprefix("masks."): array for name, array in arrays.items() if name.startswith("masks.")}
     estimator: Any = KINDS[manifest["kind"]](**manifest.pop("options") | ({"masks": masks} if masks else {}))
+    if hasattr(estimator, "base"):
+        estimator.base = estimator.base_ = BaseModel.from_parts(arrays, estimator.base)
     estimator.check_options()
     _set_learned(estimator, arrays, "", manifest["n_features"])
     if manifest.get("outcome_kind", "continuous") == "continuous" or isinstance(estimator, RiskModel):
@@ -214,6 +227,7 @@ def _set_learned(estimator: Any, arrays: dict[str, np.ndarray], prefix: str, n_f
     for name in estimator.learned:
         array = arrays[prefix + name]
         shape = {"deciles_": (9,), "correlation_": (n_features, n_features)}.get(name, (n_features,) * bool(array.ndim))
+        shape = (estimator.n_outputs,) if name in ("output_weights_", "single_weights_") else shape
         if array.shape != shape or not np.isfinite(array).all():
             raise ValueError(f"{name} is damaged")
         setattr(estimator, name, array[()])

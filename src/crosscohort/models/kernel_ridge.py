@@ -42,16 +42,15 @@ class KernelRidge(ConnectomeRegressor):
     def fit(self, X: Any, y: Any, families: Any = None, sites: Any = None) -> Self:
         """X : (n_people, n_edges); y, families, sites : (n_people,)."""
         X, y = self._check_training(X, y)
-        duals, alphas = self._solver(X, families, sites).duals(y[:, None], np.arange(len(y)))
-        self.weights_ = np.concatenate([duals[:, 0] @ stretch for stretch in _unit_stretches(X)])
+        duals, alphas = self._solver(X, families, sites).fit(y[:, None], np.arange(len(y)))
+        self.weights_ = to_weights(X, duals[:, 0])
         self.intercept_, self.alpha_ = float(y.mean()), float(alphas[0])
         self.artefacts_ = {"alpha": self.alpha_}
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         X = self._check_new(X)
-        weights = np.split(self.weights_, range(STRETCH, len(self.weights_), STRETCH))
-        return self.intercept_ + np.sum(list(map(np.matmul, _unit_stretches(X), weights)), axis=0)
+        return self.intercept_ + apply_weights(X, self.weights_)
 
     def batched(self, X: Any, families: Any = None, sites: Any = None) -> Solver:
         return self._solver(self._check_features(X), families, sites)
@@ -62,10 +61,24 @@ class KernelRidge(ConnectomeRegressor):
     def _solver(self, X: np.ndarray, families: Any, sites: Any) -> "RidgeSolver":
         alphas = candidates(self.alpha, "alpha")
         families, sites = group_codes(families, "families", len(X)), group_codes(sites, "sites", len(X))
-        kernel = np.zeros((len(X), len(X)))
-        for stretch in _unit_stretches(X):
-            kernel += stretch @ stretch.T
-        return RidgeSolver(kernel, alphas, families, sites, self.random_state)
+        return RidgeSolver(correlation_kernel(X), alphas, families, sites, self.random_state)
+
+
+def correlation_kernel(X: np.ndarray) -> np.ndarray:
+    kernel = np.zeros((len(X), len(X)))
+    for stretch in _unit_stretches(X):
+        kernel += stretch @ stretch.T
+    return kernel
+
+
+def to_weights(X: np.ndarray, duals: np.ndarray) -> np.ndarray:
+    """From a coefficient per training person to one per feature."""
+    return np.concatenate([duals @ stretch for stretch in _unit_stretches(X)])
+
+
+def apply_weights(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    parts = np.split(weights, range(STRETCH, len(weights), STRETCH))
+    return np.sum(list(map(np.matmul, _unit_stretches(X), parts)), axis=0)
 
 
 def _unit_stretches(X: np.ndarray) -> Iterator[np.ndarray]:
@@ -88,32 +101,39 @@ class RidgeSolver:
     families: np.ndarray | None
     sites: np.ndarray | None
     seed: int | None
+    batch = 1000  # runs on one partition that are worth answering together
 
     def __call__(self, outcomes: np.ndarray, folds: np.ndarray) -> Answers:
         predicted, alphas = np.full(outcomes.shape, np.nan), np.empty((len(folds), folds.max() + 1))
         for first, stop in pairwise(shared_partitions(folds)):
             for fold, train, test in each_split(folds[first]):
                 y = outcomes[first:stop, train].T
-                duals, alphas[first:stop, fold] = self.duals(y, train)
+                duals, alphas[first:stop, fold] = self.fit(y, train)
                 predicted[first:stop, test] = (self.kernel[np.ix_(test, train)] @ duals + y.mean(axis=0)).T
         return Answers(predicted, {"alpha": alphas})
 
-    def duals(self, y: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients (n_train, n_outcomes) for outcomes `y` of that shape, and each one's alpha."""
-        kernel = self.kernel[np.ix_(train, train)]
-        alphas = self._tune(kernel, y, train) if len(self.alphas) > 1 else self.alphas.repeat(y.shape[1])
-        duals = y - y.mean(axis=0)
-        for alpha in np.unique(alphas):
-            duals[:, alphas == alpha] = np.linalg.solve(kernel + alpha * np.eye(len(y)), duals[:, alphas == alpha])
-        return duals, alphas
+    def fit(self, y: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients (n_train, n_outcomes) for `y` of that shape, and the alphas with the highest inner R²."""
+        errors = self._inner_errors(y, train) if len(self.alphas) > 1 else np.zeros((1, y.shape[1]))
+        alphas = self.alphas[(errors <= errors.min(axis=0) * (1 + 1e-9)).argmax(axis=0)]
+        return self.duals(y, train, alphas), alphas
 
-    def _tune(self, kernel: np.ndarray, y: np.ndarray, train: np.ndarray) -> np.ndarray:
-        """The alpha with the least squared error over the inner folds, which is the highest R²."""
-        errors = np.zeros((len(self.alphas), y.shape[1]))
+    def duals(self, y: np.ndarray, train: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+        kernel, centred = self.kernel[np.ix_(train, train)], y - y.mean(axis=0)
+        if (alphas == alphas[0]).all():
+            return np.linalg.solve(kernel + alphas[0] * np.eye(len(y)), centred)
+        values, vectors = np.linalg.eigh(kernel)
+        return vectors @ (vectors.T @ centred / (values[:, None] + alphas))
+
+    def _inner_errors(self, y: np.ndarray, train: np.ndarray) -> np.ndarray:
+        """Sums of squares (n_alphas, n_outcomes)."""
+        kernel, errors = self.kernel[np.ix_(train, train)], np.zeros((len(self.alphas), y.shape[1]))
         for _, inner, test in each_split(inner_folds(train, self.families, self.sites, self.seed)):
             values, vectors = np.linalg.eigh(kernel[np.ix_(inner, inner)])
             centred = y - y[inner].mean(axis=0)
-            rotated, crossed = vectors.T @ centred[inner], kernel[np.ix_(test, inner)] @ vectors
+            rotated, crossed, wanted = vectors.T @ centred[inner], kernel[np.ix_(test, inner)] @ vectors, centred[test]
             for place, alpha in enumerate(self.alphas):
-                errors[place] += ((crossed / (values + alpha) @ rotated - centred[test]) ** 2).sum(axis=0)
-        return self.alphas[(errors <= errors.min(axis=0) * (1 + 1e-9)).argmax(axis=0)]
+                misses = crossed / (values + alpha) @ rotated
+                misses -= wanted
+                errors[place] += np.einsum("po,po->o", misses, misses)
+        return errors

@@ -4,6 +4,7 @@ from typing import Any
 
 from crosscohort.models.cpm import CPM
 from crosscohort.models.kernel_ridge import KernelRidge
+from crosscohort.models.meta_matching import MetaMatching
 from crosscohort.models.risk.cox import Cox
 from crosscohort.models.risk.logistic import Logistic
 from crosscohort.models.risk.napls import Napls2, Napls2Short
@@ -15,6 +16,7 @@ BUILT_IN: dict[str, type[Published]] = {"napls2": Napls2, "napls2-short": Napls2
 KINDS: dict[str, Any] = {
     "cpm": CPM,
     "kernel_ridge": KernelRidge,
+    "meta_matching": MetaMatching,
     "cox": Cox,
     "logistic": Logistic,
     "svm": SVM,

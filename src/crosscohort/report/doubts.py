@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from crosscohort.errors import count
 from crosscohort.models.contract import UNINFORMED
 from crosscohort.report import lookup
 from crosscohort.report.lookup import LEVEL, of_trial, pick, predicts, score
-from crosscohort.report.words import METRIC_NAMES, number, p_phrase, trial_name, with_interval
+from crosscohort.report.words import METRIC_NAMES, number, p_phrase, span, trial_name, with_interval
 from crosscohort.stats.heldout import SMALLEST_FOLD
 from crosscohort.validation.findings import Findings
 
@@ -98,6 +99,14 @@ def of_sites(findings: Findings, model: str) -> Iterator[str]:
                 f"{setting}, guessing each site's mean is more accurate than the model: it is off by "
                 f"{number(guess.value, 'mae')}, against {number(error.value, 'mae')}."
             )
+
+
+def of_companions(findings: Findings, rows: list[Any]) -> Iterator[str]:
+    table = pd.concat(of_trial(findings.tables["companions"], row) for row in rows)
+    for name, own in table.groupby("companion"):
+        if 2 * (n_better := (own["lead"] <= 0).sum()) >= len(own):
+            where = f" in {n_better} of {len(own)} tests" * (len(own) > 1)
+            yield f"The base model's {name} does as well or better{where}: its r is {span(own['value'])}."
 
 
 def of_design(findings: Findings, model: str, scheme: str, tone: str) -> Iterator[str]:

@@ -75,10 +75,10 @@ def grid(axes: Axes, axis: Literal["x", "y"], which: Literal["major", "minor"] =
     axes.set_axisbelow(True)
 
 
-def style(place: int) -> dict[str, Any]:
+def style(place: int, **changes: Any) -> dict[str, Any]:
     """The line and marker of a figure's n-th series."""
     colour, marker, dashes = (options[place % len(options)] for options in (COLOURS, MARKERS, DASHES))
-    return {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.2, "markersize": 3.5}
+    return {"color": colour, "marker": marker, "linestyle": dashes, "linewidth": 1.2, "markersize": 3.5} | changes
 
 
 def add_legend(figure: Figure, names: Sequence[str], title: str | None = None, **changes: Any) -> None:

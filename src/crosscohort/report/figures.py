@@ -7,15 +7,31 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from crosscohort.report.drawing import BLUE, GREY, INK, ORANGE, WIDTH, forest, rows_figure, short
-from crosscohort.report.lookup import hardest, of_trial, outcome_of, tested_cohort
+from crosscohort.report.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    WIDTH,
+    add_legend,
+    forest,
+    grid,
+    rows_figure,
+    short,
+    style,
+)
+from crosscohort.report.lookup import hardest, predicts
 from crosscohort.report.words import METRIC_NAMES, number, p_phrase, trial_name
 from crosscohort.validation.enrolment import POOLED
 from crosscohort.validation.findings import Findings
 
+MOST_IN_FOREST = 16
+
 
 def overview(findings: Findings) -> Figure:
     summary, one_cohort = findings.summary, len(findings.tables["cohorts"]) == 1
+    if len(summary) > MOST_IN_FOREST and summary["model"].nunique() > 1:
+        return _by_model(summary)
     figure = rows_figure(len(summary))
     axes = figure.subplots()
     labels = [f"{short(row.model, 20)}: {short(trial_name(row, one_cohort))}" for row in summary.itertuples()]
@@ -24,18 +40,66 @@ def overview(findings: Findings) -> Figure:
     return figure
 
 
-def predictions(findings: Findings, row: Any) -> Figure:
+def _by_model(summary: pd.DataFrame) -> Figure:
+    """A row for each test, and a marker for each model."""
+    tests, models = pd.Series([trial_name(row, False) for row in summary.itertuples()]), list(summary["model"].unique())
+    places, names = tests.factorize()
+    figure = Figure(figsize=(WIDTH, 1.1 + (0.12 + 0.08 * len(models)) * len(names)), layout="constrained")
+    axes = figure.subplots()
+    for place, model in enumerate(models):
+        own, line = summary[summary["model"] == model], style(place, linestyle="", markersize=4.5)
+        heights = places[summary["model"] == model] + 0.7 * ((place + 0.5) / len(models) - 0.5)
+        axes.hlines(heights, own["low"], own["high"], color=line["color"], linewidth=1)
+        axes.plot(own["value"], heights, **line)
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    axes.set_yticks(range(len(names)), list(map(short, names)))
+    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel="r, with 95% interval")
+    axes.tick_params(axis="y", length=0)
+    grid(axes, "x")
+    add_legend(figure, models, linestyle="")
+    return figure
+
+
+def cohort_to_cohort(summary: pd.DataFrame) -> Figure:
+    """A matrix for each model, with cross-validation on its diagonal."""
+    rows = summary[summary["scheme"] != "leave-site-out"]
+    cohorts, models = (
+        list(pd.unique(rows[["train", "test"]].to_numpy().ravel())),
+        list(rows.groupby("model", sort=False)),
+    )
+    n_columns = min(len(models), 3)
+    n_rows, limit = -(-len(models) // n_columns), max(rows["value"].abs().max(), 0.1)
+    figure = Figure(figsize=(WIDTH, 0.2 + n_rows * (1.3 + 0.4 * len(cohorts))), layout="constrained")
+    panels = figure.subplots(n_rows, n_columns, squeeze=False, sharey=True).ravel()
+    for axes, (model, own) in zip(panels, models, strict=False):
+        values = own.pivot(index="train", columns="test", values="value").reindex(index=cohorts, columns=cohorts)
+        axes.pcolormesh(values.to_numpy(float), cmap="RdBu", vmin=-2 * limit, vmax=2 * limit, edgecolors="white")
+        for row in own.itertuples():
+            place, weight = (
+                (cohorts.index(row.test) + 0.5, cohorts.index(row.train) + 0.5),
+                "bold" if predicts(row) else "normal",
+            )
+            axes.text(*place, number(row.value), ha="center", va="center", size=9, weight=weight)
+        ticks = np.arange(len(cohorts)) + 0.5, [short(name, 12) for name in cohorts]
+        axes.set_xticks(*ticks, rotation=30, ha="right", rotation_mode="anchor")
+        axes.set_yticks(*ticks)
+        axes.set(title=short(model, 24), xlabel="Tested in", ylim=(len(cohorts), 0))
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+    panels[0].set_ylabel("Trained on")
+    for axes in panels[len(models) :]:
+        axes.set_visible(False)
+    return figure
+
+
+def predictions(people: pd.DataFrame, null: pd.Series, outcome: str, row: Any) -> Figure:
     """Predicted against observed; the same within sites, if there are any; and the null distribution."""
-    people = of_trial(findings.predictions, row)
-    everyone = findings.tables["participants"]
-    tested = everyone[everyone["cohort"] == tested_cohort(row)]
-    sites = people["id"].map(tested.set_index("id")["site"])
-    null = of_trial(findings.tables["null"], row)["value"].dropna()
+    sites = people["site"]
     n_panels = 1 + (sites.nunique() > 1) + bool(len(null))
     figure = Figure(figsize=(WIDTH if n_panels > 1 else 4.3, 3.1 if n_panels == 3 else 3.6), layout="constrained")
     panels = list(figure.subplots(1, n_panels, squeeze=False)[0])
     values = people[["observed", "predicted"]]
-    outcome = short(outcome_of(findings, tested_cohort(row)), 26)
+    outcome = short(outcome, 26)
     _scatter(panels[0], values, "Predicted against observed", f"Observed {outcome}", "Predicted")
     if sites.nunique() > 1:
         within = values - values.groupby(sites).transform("mean")

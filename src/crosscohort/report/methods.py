@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from crosscohort.analyses.maps.haufe import FITS_PER_PERMUTATION, MOST_FITS
 from crosscohort.errors import count
 from crosscohort.models.files import FittedModel
 from crosscohort.models.risk.calibrated import Calibrated
@@ -34,12 +35,16 @@ REFERENCES = {
 def methods(findings: Findings) -> tuple[list[str], list[str]]:
     """Paragraphs, and the references that they cite."""
     models = {name: model for (name, _), model in findings.models.items()}
+    if not models:
+        return [" ".join(["The data were simulated."] * findings.simulated + list(_bases(findings)))], []
     parts = [list(_people(findings)), [_model(name, model) for name, model in models.items()], list(_tests(findings))]
     if findings.outcome_kind == "continuous":
         parts[2] += _of_correlations(findings)
     else:
         parts[1] += risk.training(findings)
         parts[2] += risk.tests(findings)
+    parts[1][:0] = _bases(findings)
+    parts[2] += _maps(findings)
     paragraphs = [" ".join(sentences) for sentences in (*parts, _inference(findings))]
     return paragraphs, [entry for key, entry in REFERENCES.items() if key in " ".join(paragraphs)]
 
@@ -58,6 +63,13 @@ def _people(findings: Findings) -> Iterator[str]:
         yield f"{subject} had {count(row.n)}{families}{sites}{features}; {outcome}."
     if any(model.manifest["values"] in ("r", "z") for model in findings.models.values()):
         yield "The features were connectome edges, as Fisher z."
+    batteries = {
+        cohort: own for (_, cohort), model in findings.models.items() if (own := model.manifest.get("battery"))
+    }
+    for cohort, tests in batteries.items():
+        yield f"In {cohort}, the outcome was the first principal component of {listed(tests)}, from each training set."
+    if len(set(map(tuple, batteries.values()))) > 1:
+        yield "Between cohorts with different batteries, each one's own component was used, with an SD of 1."
     if findings.adjust_for:
         yield f"The outcome was adjusted for {listed(findings.adjust_for)} by a linear model of each training set."
 
@@ -65,7 +77,9 @@ def _people(findings: Findings) -> Iterator[str]:
 def _model(name: str, model: FittedModel) -> str:
     is_wrapped = isinstance(model.estimator, Calibrated)
     estimator = model.estimator.estimator if is_wrapped else model.estimator
-    describe = ({"cpm": _cpm, "kernel_ridge": _kernel_ridge} | risk.DESCRIPTIONS).get(model.manifest["kind"])
+    describe = ({"cpm": _cpm, "kernel_ridge": _kernel_ridge, "meta_matching": _meta_matching} | risk.DESCRIPTIONS).get(
+        model.manifest["kind"]
+    )
     what = describe(estimator) if describe else f"the estimator {' '.join(repr(estimator).split())}."
     return f"Model {name} was {what}" + f" {risk.CALIBRATED}" * is_wrapped
 
@@ -86,16 +100,56 @@ def _cpm(model: Any) -> str:
     )
 
 
-def _kernel_ridge(model: Any) -> str:
+def _penalty(model: Any) -> str:
     alphas = np.unique(model.alpha)
     penalty = f"a penalty of {alphas[0]:g}"
     if len(alphas) > 1:
         penalty = f"a penalty tuned by inner 5-fold cross-validation among {len(alphas)} values"
         penalty += f" from {alphas[0]:g} to {alphas[-1]:g}"
+    return penalty
+
+
+def _kernel_ridge(model: Any) -> str:
     return (
-        f"kernel ridge regression (Chopra et al. 2022) on the correlation between people's features, with {penalty}. "
-        "A missing edge took that person's mean edge."
+        "kernel ridge regression (Chopra et al. 2022) on the correlation between people's features, with "
+        f"{_penalty(model)}. A missing edge took that person's mean edge."
     )
+
+
+def _meta_matching(model: Any) -> str:
+    name = getattr(model.base, "about", {}).get("name", model.base if isinstance(model.base, str) else "")
+    without = f" but {listed(np.ravel(model.leave_out).tolist())}" if model.leave_out else ""
+    return (
+        "meta-matching (Chopra et al. 2022): kernel ridge regression on the correlation between people's outputs of "
+        f"the frozen base model {name}".strip()
+        + f", all{without}" * bool(without)
+        + f", with {_penalty(model)}."
+        + " Its prediction was averaged with those of the best single output and of kernel ridge on the edges."
+        * model.blend
+    )
+
+
+def _bases(findings: Findings) -> Iterator[str]:
+    for name, base in findings.base_models.items():
+        about, how = base.about, "a tuned kernel ridge regression for each"
+        if network := about.get("network"):
+            how = (
+                f"one network for all (hidden layers of {listed(list(map(str, network['hidden'])))} units), at the "
+                f"best of {count(len(about['losses']), 'epoch')} for a held-out fifth of them"
+            )
+        people = count(about["n_people"])
+        yield f"Base model {name} learned {len(base.outputs)} z-scored phenotypes of {people}, with {how}."
+
+
+def _maps(findings: Findings) -> Iterator[str]:
+    if len(findings.tables["map_blocks"]):
+        yield (
+            "Brain maps were Haufe weights: each edge's covariance with the predictions for the training people, "
+            f"averaged over up to {MOST_FITS} training sets. Network blocks and the agreement between cohorts were "
+            f"tested against maps from permuted outcomes, at one scale and on up to {FITS_PER_PERMUTATION} such sets."
+        )
+    if findings.tables["map_similarity"]["p_spin"].notna().any():
+        yield "The spin test rotated the cortical nodes, mirrored between hemispheres, and matched them one to one."
 
 
 def _tests(findings: Findings) -> Iterator[str]:

@@ -1,6 +1,8 @@
 """The report as one HTML file, and its figures as files of their own."""
 
+from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,18 +11,22 @@ from crosscohort.errors import count
 from crosscohort.report import figures, words
 from crosscohort.report.flow import flows
 from crosscohort.report.gallery import WORTH_WORKERS, Gallery
-from crosscohort.report.lookup import hardest, of_trial
+from crosscohort.report.lookup import hardest, of_trial, outcome_of, tested_cohort
+from crosscohort.report.maps import map_sections
 from crosscohort.report.methods import methods
 from crosscohort.report.risk.content import risk_content
 from crosscohort.report.verdict import verdicts
 from crosscohort.validation.findings import Findings
+
+MOST_DRAWN = 24  # tests; with more, the external ones get no scatter plot
 
 
 def render(findings: Findings, title: str, jobs: int = 1) -> dict[str, bytes]:
     """`report.html` and `figures/`, by relative name."""
     gallery, is_continuous = Gallery(findings.simulated), findings.outcome_kind == "continuous"
     content = (_content if is_continuous else risk_content)(findings, gallery)
-    gallery.draw_all(1 if is_continuous or len(gallery) < WORTH_WORKERS else jobs)  # those are drawn from all findings
+    content["maps"] = map_sections(findings, gallery)
+    gallery.draw_all(jobs if len(gallery) >= WORTH_WORKERS else 1)
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -47,11 +53,16 @@ def render(findings: Findings, title: str, jobs: int = 1) -> dict[str, bytes]:
 
 def _content(findings: Findings, gallery: Gallery) -> dict[str, Any]:
     summary, leading = list(findings.summary.itertuples()), {row.Index for row in hardest(findings)}
+    scores = replace(findings, models={}, base_models={})  # light enough to send to a worker
+    scores.tables = {name: table for name, table in findings.tables.items() if not name.startswith("map_")}
+    has_matrix = (findings.summary["scheme"] == "external").any() and len(findings.tables["cohorts"]) > 2
     return {
-        "overview": gallery.add("overview", figures.overview, findings),
+        "overview": summary and gallery.add("overview", figures.overview, scores),
+        "matrix": has_matrix and gallery.add("cohort-to-cohort", figures.cohort_to_cohort, findings.summary),
+        "companions": list(findings.tables["companions"].itertuples()),
         "summary": summary,
         "comparisons": list(findings.tables["comparisons"].itertuples()),
-        "sections": [_section(findings, row, gallery, row.Index in leading) for row in summary],
+        "sections": [_section(scores, row, gallery, row.Index in leading) for row in summary],
     }
 
 
@@ -59,7 +70,14 @@ def _section(findings: Findings, row: Any, gallery: Gallery, is_leading: bool) -
     """One model in one trial. The checks get figures in the hardest test, and tables in all."""
     tables = {key: of_trial(findings.tables[key], row) for key in ("baselines", "confounds", "subgroups", "fits")}
     metrics, external = of_trial(findings.metrics, row), of_trial(findings.tables["external_sites"], row)
-    drawn: dict[str, Any] = {"predictions": (figures.predictions, findings, row)}
+    tested = findings.tables["participants"].loc[lambda own: own["cohort"] == tested_cohort(row)]
+    people = of_trial(findings.predictions, row).merge(tested[["id", "site"]]).drop(columns="id")
+    null, outcome = of_trial(findings.tables["null"], row)["value"].dropna(), outcome_of(findings, tested_cohort(row))
+    drawn: dict[str, Any] = {
+        "predictions": (figures.predictions, people, null, outcome, SimpleNamespace(**row._asdict()))
+    }
+    if len(findings.summary) > MOST_DRAWN and row.scheme == "external":
+        drawn = {}
     if row.scheme == "leave-site-out":
         by_site = metrics[metrics["metric"] == row.metric]
         drawn["sites"] = figures.sites, by_site, by_site["test"]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import pandas as pd
 from rich import box, progress
@@ -16,9 +17,10 @@ from crosscohort.report.risk.lookup import untouched
 from crosscohort.report.risk.methods import outcome
 from crosscohort.report.verdict import verdicts
 from crosscohort.report.words import interval, listed, number, p_value, short_name, trial_name
+from crosscohort.study.loading import Loaded
 from crosscohort.validation.engine import Advance, Progress
 from crosscohort.validation.evaluate import Evaluation, describe
-from crosscohort.validation.findings import TRIAL, Findings
+from crosscohort.validation.findings import COLUMNS, TRIAL, Findings
 
 SIMULATED = "These data are simulated."
 MOST_BARS, MOST_ROWS = 12, 20
@@ -49,7 +51,7 @@ def progress_bars() -> Iterator[Progress]:
 def show_results(findings: Findings) -> None:
     console, tests = _console(), untouched(findings.summary)
     score = "r" if findings.outcome_kind == "continuous" else short_name(tests["metric"].iloc[0])
-    is_long = findings.outcome_kind != "continuous" and len(tests) > MOST_ROWS
+    is_long = len(tests) > MOST_ROWS and tests["model"].nunique() > 1
     table = Table("model", "test", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in ("n", f"median {score}", "range") if is_long else ("n", score, "95% interval", "p"):
         table.add_column(heading, justify="right", no_wrap=True)
@@ -62,16 +64,29 @@ def show_results(findings: Findings) -> None:
             name += " (within sites)" * row.metric.endswith("within_site")
             figures = [number(row.value), interval(row), p_value(row.p)]
         table.add_row(row.model if len(own) == 1 else count(len(own), "model"), name, f"{row.n:,}", *figures)
-    console.print(table)
+    console.print(table if len(tests) else f"Trained {listed(list(findings.base_models))}.")
     lines = [SIMULATED] * findings.simulated + findings.notes
     for verdict in verdicts(findings):
         lines += [verdict.headline, *(f"  - {doubt}" for doubt in verdict.doubts)]
     console.print("\n".join(lines), soft_wrap=True)
 
 
-def show_plan(evaluation: Evaluation) -> None:
-    plan, tables = evaluation.plan, describe(evaluation.plan)
-    lines = [SIMULATED] * any(cohort.simulated for cohort in evaluation.cohorts)
+def show_plan(loaded: Loaded) -> None:
+    cohorts: list[Any] = [
+        *(base.population for base in loaded.bases),
+        *(loaded.evaluation.cohorts if loaded.evaluation else ()),
+    ]
+    lines = [SIMULATED] * any(cohort.simulated for cohort in cohorts)
+    for base in loaded.bases:
+        people, out = base.population, pd.DataFrame(base.population.exclusions, columns=COLUMNS["exclusions"])
+        lines.append(f"Base model {base.name}: {count(len(people))} of cohort {people.name} are in.")
+        lines += [f"  {len(own):,} out, as {reason}: {some(own['id'])}" for reason, own in out.groupby("reason")]
+        lines += [f"  {name}: {_describe(column)}" for name, column in people.phenotypes.items()]
+    _console().print("\n".join(lines + (_plan_lines(loaded.evaluation) if loaded.evaluation else [])), soft_wrap=True)
+
+
+def _plan_lines(evaluation: Evaluation) -> list[str]:
+    plan, tables, lines = evaluation.plan, describe(evaluation.plan), []
     described = flows(tables["cohorts"], tables["exclusions"]), tables["cohorts"].itertuples()
     for flow, row, people in zip(*described, plan.cohorts, strict=True):
         cohort, out = people.cohort, tables["exclusions"]
@@ -93,7 +108,7 @@ def show_plan(evaluation: Evaluation) -> None:
     permutations = count(evaluation.protocol.permutations, "permutation")
     lines.append(f"Ready to run {listed(list(evaluation.models))}, with {permutations}:")
     lines += [f"  {trial.names['train']}: {trial.design}" for trial in plan.trials]
-    _console().print("\n".join(lines), soft_wrap=True)
+    return lines
 
 
 def _describe(column: pd.Series) -> str:

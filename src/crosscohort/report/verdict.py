@@ -1,16 +1,22 @@
 """The answer in plain words: how well, how sure, against which baseline, and what speaks against it."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from crosscohort.errors import count
 from crosscohort.report import doubts, lookup
 from crosscohort.report.lookup import LEVEL, outcome_of, predicts
 from crosscohort.report.risk.verdict import risk_verdicts
-from crosscohort.report.words import WHERE, Verdict, interval, listed, number, p_phrase, trial_name
+from crosscohort.report.words import WHERE, Verdict, interval, listed, number, p_phrase, span, trial_name
 from crosscohort.stats.significance import q_values
 from crosscohort.validation.findings import Findings
+
+MOST_TOLD = 4  # tests that each get a sentence of their own
 
 
 def verdicts(findings: Findings) -> list[Verdict]:
@@ -35,13 +41,37 @@ def _verdict(findings: Findings, model: str, rows: list[Any], q: dict[int, float
         tone, headline = "mixed", f"{model} predicts {outcome} {where} in {passed} of {len(rows)} tests."
     else:
         tone, headline = "yes", f"{model} predicts {outcome} {where}."
-    found = []
-    for row in rows:
-        lead = f"{trial_name(row, False)}: " * (len(rows) > 1)
-        found += [lead + doubt for doubt in doubts.of_result(findings, row, q[row.Index], len(q))]
+    each = [
+        (f"{trial_name(row, False)}: " * (len(rows) > 1), doubt)
+        for row in rows
+        for doubt in doubts.of_result(findings, row, q[row.Index], len(q))
+    ]
+    found = list(_merged(each, len(rows)))
+    found += doubts.of_companions(findings, rows)
     found += doubts.of_sites(findings, model)
     found += doubts.of_design(findings, model, rows[0].scheme, tone)
-    return Verdict(tone, headline, [_evidence(findings, row) for row in rows], found)
+    return Verdict(
+        tone,
+        headline,
+        [_evidence(findings, row) for row in rows] if len(rows) <= MOST_TOLD else _in_short(findings, rows),
+        found,
+    )
+
+
+def _merged(doubts: list[tuple[str, str]], n_tests: int) -> Iterator[str]:
+    """Among many tests, doubts that differ only in their figures are told once."""
+    alike = defaultdict(list)
+    for lead, doubt in doubts:
+        alike[re.sub(r"−?\d[\d.,]*", "", doubt) if n_tests > MOST_TOLD else lead + doubt].append(lead + doubt)
+    for first, *others in alike.values():
+        yield first + f" The like holds in {count(len(others), 'more test')}." * bool(others)
+
+
+def _in_short(findings: Findings, rows: list[Any]) -> list[str]:
+    summary, values = findings.summary, pd.Series([row.value for row in rows])
+    within = summary.loc[(summary["model"] == rows[0].model) & (summary["scheme"] == "cv"), "value"]
+    text = f"Over {len(rows)} tests, the correlation of prediction with outcome is {span(values)}."
+    return [text + f" In cross-validation it is {span(within)}." * (rows[0].scheme != "cv")]
 
 
 def _evidence(findings: Findings, row: Any) -> str:

@@ -12,7 +12,7 @@ from crosscohort.data.text import read_text
 from crosscohort.errors import InputError, Problems, suggest
 from crosscohort.models.kinds import KINDS, kind_of
 from crosscohort.models.risk.published import Published
-from crosscohort.study.schema import Data, ModelFiles, Outcome, Top
+from crosscohort.study.schema import BaseOptions, Data, ModelFiles, Outcome, Top
 from crosscohort.validation.options import require_file_names
 from crosscohort.validation.protocol import Protocol
 
@@ -23,11 +23,11 @@ class CohortSpec:
 
     data: Data
     filters: list[tuple[str, Rule, bool]]
-    outcome: Outcome
+    outcome: Outcome | None  # a base cohort has none
 
     @property
     def inherits_positive(self) -> bool:
-        return self.outcome.positive is not None and "positive" not in (self.data.outcome or {})
+        return bool(self.outcome and self.outcome.positive is not None) and "positive" not in (self.data.outcome or {})
 
 
 @dataclass(frozen=True)
@@ -40,23 +40,27 @@ class Study:
     models: dict[str, Any]  # estimators whose masks are still file names
     protocol: Protocol
     analyses: dict[str, Any]
+    base_models: dict[str, BaseOptions]
 
     @property
     def adjust_for(self) -> list[str]:
-        return next(iter(self.cohorts.values())).outcome.adjust_for
+        return next((spec.outcome.adjust_for for spec in self.cohorts.values() if spec.outcome), [])
 
     def resolved(self, protocol: Protocol) -> dict[str, Any]:
         """The study with every default written out."""
         cohorts = {
             name: spec.data.model_dump(exclude={"keep", "drop", "outcome"})
             | {"filters": [{"keep" if keep else "drop": {column: rule}} for column, rule, keep in spec.filters]}
-            | {"outcome": spec.outcome.model_dump()}
+            | {"outcome": spec.outcome and spec.outcome.model_dump()}
             for name, spec in self.cohorts.items()
         }
         models = {name: {"kind": kind_of(model)} | model.get_params() for name, model in self.models.items()}
         analyses = {name: analysis.model_dump() for name, analysis in self.analyses.items()}
         study = {"title": self.title, "cohorts": cohorts, "models": models, "validation": protocol.model_dump()}
-        return study | {"analyses": analyses}
+        return study | {
+            "analyses": analyses,
+            "base_models": {name: own.model_dump() for name, own in self.base_models.items()},
+        }
 
 
 def read_study(path: Path) -> Study:
@@ -88,17 +92,19 @@ def _parse(path: Path, raw: dict[str, Any]) -> Study:
         for name, options in top.models.items():
             with problems.gather():
                 models[name] = _model(name, options, top.seed)
-        if not top.models:
+        with problems.gather():
+            bases = _base_models(top, cohorts)
+        if not top.models and not top.base_models:
             problems.add("There is no model. Add a line such as [models.cpm].")
-        if len({tuple(spec.outcome.adjust_for) for spec in cohorts.values()}) > 1:
+        if len({tuple(spec.outcome.adjust_for) for spec in cohorts.values() if spec.outcome}) > 1:
             problems.add("Every cohort's outcome must have the same adjust_for.")
         with problems.gather():
-            require_file_names(top.models, top.cohorts or ["all"])
+            require_file_names([*top.models, *(f"base-{name}" for name in top.base_models)], top.cohorts or ["all"])
         with problems.gather():
             analyses = parse_analyses(top.analyses)
         protocol = Protocol.parse(top.validation, "[validation]")
     problems.raise_any()
-    return Study(path, top.title or path.stem, top.seed, top.simulated, cohorts, models, protocol, analyses)
+    return Study(path, top.title or path.stem, top.seed, top.simulated, cohorts, models, protocol, analyses, bases)
 
 
 def _cohort(top: Top, name: str) -> CohortSpec:
@@ -108,12 +114,19 @@ def _cohort(top: Top, name: str) -> CohortSpec:
     for raw, where in ((top.data, "[data]"), (own, place)):
         with problems.gather():
             tables.append(Data.parse(raw, where))
+    is_base = (top.data | own).get("role") == "base" or (top.base_models and not top.models)
     with problems.gather():
         given = (top.data | own).get("outcome")
-        if given is None and top.outcome is None:
+        if is_base:
+            outcome = None
+        elif given is None and top.outcome is None:
             raise InputError('There is no outcome. Add [outcome], and below it column = "NAME".')
-        if isinstance(given, dict):
-            outcome = Outcome.parse((top.outcome or {}) | given, f"{place} outcome")
+        elif isinstance(given, dict):
+            replaced = (
+                {"column", "components", "higher_is_better"} if given.keys() & {"column", "components"} else set()
+            )
+            inherited = {key: value for key, value in (top.outcome or {}).items() if key not in replaced}
+            outcome = Outcome.parse(inherited | given, f"{place} outcome")
         else:
             outcome = Outcome.parse(top.outcome or {}, "[outcome]")
     problems.raise_any()
@@ -123,7 +136,7 @@ def _cohort(top: Top, name: str) -> CohortSpec:
     only_formulas = all(
         issubclass(KINDS.get(str(own.get("kind", key)), object), Published) for key, own in top.models.items()
     )
-    if not (data.connectomes or data.features or only_formulas):
+    if not (data.connectomes or ((data.features or only_formulas) and not is_base)):
         problems.add(
             f'{place} needs `connectomes`, such as connectomes = "matrices/{{id}}.tsv", '
             'or `features`, such as features = ["age", "sex"].'
@@ -136,6 +149,27 @@ def _cohort(top: Top, name: str) -> CohortSpec:
         for column, rule in rules.items()
     ]
     return CohortSpec(data, filters, outcome)
+
+
+def _base_models(top: Top, cohorts: dict[str, CohortSpec]) -> dict[str, BaseOptions]:
+    problems, found, names = Problems(), {}, list(top.cohorts or ["all"])
+    for name, options in top.base_models.items():
+        with problems.gather():
+            found[name] = own = BaseOptions.parse(options, f"[base_models.{name}]")
+            if own.cohort not in names:
+                problems.add(f"[base_models.{name}]: there is no cohort '{own.cohort}'. {suggest(own.cohort, names)}")
+            elif own.cohort in cohorts and cohorts[own.cohort].outcome:
+                problems.add(f'[base_models.{name}]: give its cohort role = "base", so that no model is tested there.')
+    problems.raise_any()
+    for name in (name for name, spec in cohorts.items() if not spec.outcome):
+        if name not in (own.cohort for own in found.values()):
+            problems.add(
+                f"No base model is trained on cohort '{name}'. Add [base_models.NAME], or take the cohort away."
+            )
+    if top.models and len(cohorts) == len(names) and not any(spec.outcome for spec in cohorts.values()):
+        problems.add('Every cohort has role = "base", so none is left for the models.')
+    problems.raise_any()
+    return found
 
 
 def _model(name: str, options: dict[str, Any], seed: int) -> Any:

@@ -28,9 +28,14 @@ def model_path(model: str, cohort: str) -> str:
     return f"models/{model}-{cohort}.safetensors"
 
 
+def base_path(name: str, cohort: str) -> str:
+    return model_path(f"base-{name}", cohort)
+
+
 def expected_files(study: Study, folder: Path) -> list[str]:
     """What a run may write, as far as is known before it starts."""
     models = [model_path(model, cohort) for model in study.models for cohort in study.cohorts]
+    models += [base_path(name, options.cohort) for name, options in study.base_models.items()]
     figures = [name for name in last_record(folder).get("crosscohort_files", ()) if name.startswith("figures/")]
     return ["report.html", *map(table_path, COLUMNS), *models, *figures]
 
@@ -56,6 +61,7 @@ def result_files(findings: Findings) -> dict[str, bytes]:
     tables |= {name: table for name, table in findings.tables.items() if len(table)}
     files = {table_path(name): to_csv(table) for name, table in tables.items()}
     models = {names: model for names, model in findings.models.items() if not model.not_storable}
+    files |= {base_path(name, base.about["cohort"]): base.to_bytes() for name, base in findings.base_models.items()}
     return files | {model_path(*names): model.to_bytes() for names, model in models.items()}
 
 

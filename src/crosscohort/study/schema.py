@@ -5,16 +5,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from crosscohort.data.outcomes import unit_of_time
-from crosscohort.validation.options import Columns, Filters, OneOrMore, Options
+from crosscohort.models.base.training import Network
+from crosscohort.validation.options import Columns, Count, Filters, OneOrMore, Options
 
+USUAL = Network()
 OF_TIMES = ("time", "event", "horizon", "time_unit")
 
 
 class Outcome(Options):
-    unsupported = {"components": "the outcome must be one column, or a time and an event"}
-
     column: str | None = None
     positive: Any = None
+    components: Columns = []
+    higher_is_better: str | None = None
     time: str | None = None
     event: str | None = None
     horizon: float | None = Field(None, gt=0, strict=True)
@@ -25,6 +27,12 @@ class Outcome(Options):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         lacking = [key for key in OF_TIMES if getattr(self, key) is None]
+        if self.components or self.higher_is_better:
+            if self.column or self.positive is not None or len(lacking) < len(OF_TIMES):
+                raise ValueError("give either `components`, or `column`, or a time and an event")
+            if len(self.components) < 2 or self.higher_is_better not in self.components:
+                raise ValueError("a battery needs two or more `components`, and one of them as `higher_is_better`")
+            return self
         if self.column is not None and len(lacking) < len(OF_TIMES):
             raise ValueError("give either `column`, or `time`, `event`, `horizon` and `time_unit`")
         if self.column is None and len(lacking) == len(OF_TIMES):
@@ -37,11 +45,13 @@ class Outcome(Options):
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (self.column, self.event, self.time) if name is not None]
+        return [name for name in (self.column, self.event, self.time, *self.components) if name is not None]
 
     @property
     def label(self) -> str:
         """What the report calls it."""
+        if self.components:
+            return self.name or "the battery's first component"
         speaks_for_itself = str(self.positive).casefold() in ("none", "1", "1.0", "true", "yes")
         return self.name or self.columns[0] + f" = {self.positive}" * (not speaks_for_itself)
 
@@ -68,7 +78,7 @@ class Data(Options):
     edge_order: Literal["upper", "lower"] | None = None
     atlas: str | None = None
     max_missing_nodes: float = Field(0.1, ge=0, le=1)
-    role: Literal["test"] | None = None
+    role: Literal["test", "base"] | None = None
     outcome: dict[str, Any] | None = None
 
 
@@ -81,11 +91,38 @@ class Top(Options):
     outcome: dict[str, Any] | None = None
     models: dict[str, dict[str, Any]] = {}
     validation: dict[str, Any] = {}
+    base_models: dict[str, dict[str, Any]] = {}
     analyses: dict[str, dict[str, Any]] = {}
+
+
+class BaseOptions(Options):
+    """One of `[base_models]`."""
+
+    cohort: str = "all"
+    phenotypes: Columns = Field(min_length=1)
+    kind: Literal["ridge", "network"] = "ridge"
+    hidden: Annotated[list[Annotated[Count, Field(ge=1, le=4096)]], OneOrMore] = list(USUAL.hidden)
+    dropout: float = Field(USUAL.dropout, ge=0, lt=1)
+    learning_rate: float = Field(USUAL.learning_rate, gt=0)
+    epochs: Count = Field(USUAL.epochs, ge=1)
+    patience: Count = Field(USUAL.patience, ge=1)
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if self.kind == "ridge" and (given := self.model_fields_set & set(Network._fields)):
+            raise ValueError(f'`{min(given)}` belongs to kind = "network"')
+        return self
+
+    @property
+    def network(self) -> Network | None:
+        network = Network(tuple(self.hidden), self.dropout, self.learning_rate, self.epochs, self.patience)
+        return network if self.kind == "network" else None
 
 
 class ModelFiles(Options):
     """The options of a model that name columns and files; its estimator checks the others."""
 
     partial: Columns | None = None
+    leave_out: Columns | None = None
+    base: str | None = None
     masks: dict[Literal["positive", "negative"], str] | None = None

@@ -35,7 +35,8 @@ def row(metric: str, estimate: Estimate, **labels: object) -> Row:
 
 def score_groups(held: HeldOut, groups: list[np.ndarray], names: list[str]) -> np.ndarray:
     """(n_runs, n_groups × n_metrics)"""
-    return np.hstack([run_scores(held.take(rows), names) for rows in groups])
+    is_tested = held.tested.sum(axis=0) > 0
+    return np.hstack([run_scores(held.take(rows[is_tested[rows]]), names) for rows in groups])
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ class Assessment:
         return pd.DataFrame(columns | {"predicted": predicted})
 
     def _observed(self, rows: np.ndarray) -> np.ndarray:
-        if self.engine.adjustment is None:
+        if self.engine.adjustment is None and self.engine.y.ndim == 1:
             return self.engine.y[rows]
         return np.mean(self.held.observed[:, rows], axis=0, where=self.held.tested[:, rows])
 
@@ -207,6 +208,13 @@ def comparisons(assessments: Mapping[str, Assessment], trial: Trial, among: Sequ
             metric = ours.across_sites.names[0]
             lead = difference(ours.across_sites, theirs.across_sites, metric, test_to_train)
             yield row(metric, lead, model=name, other=other)
+
+
+def companion_rows(model: Assessment, companion: Assessment) -> Iterator[Row]:
+    """The companion's deciding score, and the model's lead over it."""
+    name, pair = model.names[0], {"model": model, "companion": companion}
+    lead = next(comparisons(pair, model.engine.trial, ["model"]))
+    yield row(name, companion.scores.estimate(name)) | {"lead": lead["value"], "p": lead["p"]}
 
 
 def _levels(column: pd.Series) -> pd.Categorical:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
+from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError
 from crosscohort.models.contract import Solver
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import ABSENT, exchanges
 from crosscohort.validation.protocol import Protocol
-from crosscohort.validation.solvers import solve_adjusted
+from crosscohort.validation.solvers import solve_derived
 from crosscohort.validation.trials import PERMUTATIONS, Trial, generator
 
 NULL_PARTITIONS = 20  # permutations that share a partition share much of the work
@@ -57,7 +58,9 @@ class Engine:
 
     @cached_property
     def y(self) -> np.ndarray:
-        return self.trial.joined("y")
+        """(n_people,), or (n_people, n_tests) if all took one battery. Otherwise each cohort has its own component."""
+        batteries = {tuple(map(column_key, cohort.tests)) for cohort in self.trial.cohorts}
+        return self.trial.joined("battery" if len(batteries) == 1 and all(batteries) else "y")
 
     def predict(
         self, solver: Solver, advance: Advance = lambda _: None, present: np.ndarray | None = None
@@ -65,7 +68,7 @@ class Engine:
         """The true outcome on every partition, and the fits' artefacts; only with `present` people if given."""
         folds = self.trial.folds if present is None else np.where(present, self.trial.folds, ABSENT)
         tasks = [
-            (np.tile(self.y, (stop - start, 1)), folds[start:stop])
+            (self.y[None].repeat(stop - start, axis=0), folds[start:stop])
             for start, stop in self._batches(np.arange(len(folds)), solver)
         ]
         helds, artefacts = zip(*self._map(self._solve, solver, iter(tasks), advance), strict=True)
@@ -74,30 +77,34 @@ class Engine:
 
     def null_scores(self, solver: Any, score: Callable[[Any], np.ndarray], advance: Advance) -> np.ndarray:
         """`score`, which gives (n_runs, n_scores), for permuted outcomes: (n_permutations, n_each, n_scores)."""
-        schedule = null_schedule(self.trial, self.protocol)
+        schedule, orders = null_schedule(self.trial, self.protocol), self.orders(self.protocol.permutations)
         queue = schedule.argsort(axis=None, kind="stable")
         permutation, partition = queue // schedule.shape[1], schedule.ravel()[queue]
         tasks = (
-            (self._permuted[permutation[start:stop]], self.trial.folds[partition[start:stop]])
+            (self.permuted(orders[permutation[start:stop]]), self.trial.folds[partition[start:stop]])
             for start, stop in self._batches(partition, solver)
         )
         solve = self._solve
         scores = np.concatenate(list(self._map(lambda *task: score(solve(*task)[0]), solver, tasks, advance)))
         return scores[queue.argsort()].reshape(*schedule.shape, -1)
 
-    @cached_property
-    def _permuted(self) -> np.ndarray:
-        """Outcomes (n_permutations, n_people). An external cohort keeps its own; residuals move as in Freedman-Lane."""
-        n_moved = len(self.trial.cohorts[0])
-        y, rng = self.y[:n_moved], generator(self.seed, PERMUTATIONS)
-        orders = exchanges(self.protocol.permutations, self.trial.families[:n_moved], self.trial.sites[:n_moved], rng)
-        outcomes = np.tile(self.y, (len(orders), 1))
-        if self.adjustment is None:
-            outcomes[:, :n_moved] = y[orders]
-        else:
-            fitted = least_squares(self.adjustment[:n_moved], y, np.ones(n_moved, dtype=bool))
-            outcomes[:, :n_moved] = fitted + (y - fitted)[orders]
+    def permuted(self, orders: np.ndarray) -> np.ndarray:
+        """Outcomes for each order of the first cohort. An external one keeps its own. Residuals move."""
+        outcomes, (fitted, rest) = self.y[None].repeat(len(orders), axis=0), self._fitted_and_rest
+        outcomes[:, : orders.shape[1]] = rest[orders] if fitted is None else fitted + rest[orders]
         return outcomes
+
+    def orders(self, n_permutations: int) -> np.ndarray:
+        n_moved, rng = len(self.trial.cohorts[0]), generator(self.seed, PERMUTATIONS)
+        return exchanges(n_permutations, self.trial.families[:n_moved], self.trial.sites[:n_moved], rng)
+
+    @cached_property
+    def _fitted_and_rest(self) -> tuple[np.ndarray | None, np.ndarray]:
+        y = self.y[: len(self.trial.cohorts[0])]
+        if self.adjustment is None:
+            return None, y
+        fitted = least_squares(self.adjustment[: len(y)], y.T, np.ones(len(y), dtype=bool)).T
+        return fitted, y - fitted
 
     @property
     def _solve(self) -> "_Solve":
@@ -108,10 +115,10 @@ class Engine:
         n_runs = len(partition)
         if getattr(solver, "one_by_one", False):
             return list(pairwise(range(n_runs + 1)))
-        n_jobs = effective_n_jobs(self.jobs)
-        size = n_runs / (n_jobs * np.ceil(n_runs / (n_jobs * BATCH)))
+        n_jobs, most = effective_n_jobs(self.jobs), getattr(solver, "batch", BATCH)
+        size = n_runs / (n_jobs * np.ceil(n_runs / (n_jobs * most)))
         place = np.arange(n_runs) - partition.searchsorted(partition)
-        cuts = np.flatnonzero(place % BATCH == 0)
+        cuts = np.flatnonzero(place % most == 0)
         firsts = np.unique(cuts // size, return_index=True)[1]
         return list(pairwise([*cuts[firsts], n_runs]))
 
@@ -141,9 +148,9 @@ class _Solve:
     def __call__(
         self, solver: Solver, outcomes: np.ndarray, folds: np.ndarray
     ) -> tuple[HeldOut, dict[str, np.ndarray]]:
-        if self.adjustment is None:
+        if self.adjustment is None and outcomes.ndim == 2:
             answers = solver(outcomes, folds)
         else:
-            outcomes, answers = solve_adjusted(solver, self.adjustment, outcomes, folds)
+            outcomes, answers = solve_derived(solver, self.adjustment, outcomes, folds)
         require_finite(answers.predicted[folds >= 0])
         return HeldOut(outcomes, answers.predicted, folds, self.sites, self.families), answers.artefacts

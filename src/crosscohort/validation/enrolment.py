@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,12 +16,14 @@ from crosscohort.data.cohort import Cohort, design_matrix
 from crosscohort.data.tables import column_key
 from crosscohort.data.twins import find_twins
 from crosscohort.errors import InputError, Problems, count, some, suggest
+from crosscohort.stats.components import first_component
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import codes
 from crosscohort.stats.survival import AT_ONCE, as_events, status_at
 
 FEWEST_TO_TRAIN, FEWEST_TO_TEST = 10, 5
 FEWEST_EVENTS_TO_TRAIN = 3  # and as many people without
+WEAKEST_ANCHOR = 0.3  # below this correlation, the component's sign could turn from fold to fold
 POOLED = "pooled"
 DATE = r"\d{1,4}[-/.](?:\d{1,2}|[A-Za-z]{3})[-/.]\d{1,4}"
 
@@ -83,7 +86,9 @@ def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enro
             problems.add(f"'{name}' has infinite values. Use NaN for what is missing.")
     problems.raise_any()
 
-    outcome_name = "the time or the event" if cohort.horizon else cohort.outcome
+    outcome_name = (
+        "the time or the event" if cohort.horizon else "a test of the battery" if cohort.tests else cohort.outcome
+    )
     lacks = {f"{outcome_name} is missing": np.isnan(cohort.y["time"] if cohort.horizon else cohort.y)}
     if cohort.sites is not None:
         lacks["site is missing"] = cohort.sites == ""
@@ -98,6 +103,8 @@ def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enro
         reasons = pd.Series([exclusion.reason for exclusion in cohort.exclusions]).value_counts()
         why = "; ".join(f"{reason}: {number}" for reason, number in reasons.items())
         raise InputError(f"{count(len(cohort))} left, but {fewest} are needed." + f" Left out: {why}." * bool(why))
+    if cohort.tests:
+        cohort = _with_component(cohort, needed)
     outcome = cohort.y if cohort.kind == "continuous" else cohort.happened
     if cohort.kind != "continuous":
         _require_events(cohort)
@@ -118,6 +125,21 @@ def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enro
             problems.add(f"The predictor '{name}' holds dates. Give a number in its place, such as an age or a year.")
     problems.raise_any()
     return Enrolled(cohort, find_twins(cohort.X))
+
+
+def _with_component(cohort: Cohort, needed: Sequence[str]) -> Cohort:
+    """With the whole cohort's component as y, for the finished model. Each fold of a test learns its own."""
+    for name, values in zip(cohort.tests, cohort.battery.T, strict=True):
+        if np.ptp(values) == 0 or column_key(name) in map(column_key, needed):
+            raise InputError(f"'{name}' is a covariate, or the same for everyone, so it cannot be in the battery.")
+    cohort = copy(cohort)
+    cohort.y = first_component(cohort.battery, np.ones(len(cohort), dtype=bool))
+    if (r := np.corrcoef(cohort.y, cohort.battery[:, 0])[0, 1]) < WEAKEST_ANCHOR:
+        raise InputError(
+            f"'{cohort.tests[0]}' hardly follows the battery's first component (r = {r:.2f}), so it cannot settle "
+            "which way is better. Name another test in `higher_is_better`."
+        )
+    return cohort
 
 
 def _require_events(cohort: Cohort) -> None:

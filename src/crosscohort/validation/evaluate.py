@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,13 @@ from sklearn.base import BaseEstimator, is_classifier
 from threadpoolctl import threadpool_limits
 
 from crosscohort.data.cohort import Cohort, design_matrix
-from crosscohort.errors import InputError
+from crosscohort.errors import InputError, Problems
 from crosscohort.models import routing
 from crosscohort.models.files import FittedModel
 from crosscohort.models.risk.published import Published
 from crosscohort.stats.significance import q_values
 from crosscohort.stats.survival import AT_ONCE, as_events, overall_rate, status_at
-from crosscohort.validation.assessment import Assessment, baselines, comparisons, confounds_of
+from crosscohort.validation.assessment import Assessment, baselines, companion_rows, comparisons, confounds_of
 from crosscohort.validation.engine import Engine, Progress, null_schedule, silently
 from crosscohort.validation.enrolment import Enrolled, adjusted_outcome
 from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings, Ledger
@@ -77,6 +78,12 @@ class Evaluation:
             raise InputError('No cohort is left to train on. Take role = "test" from one.')
         to_train = [name for model in self.models.values() for name in routing.covariates_named(model)]
         plan = make_plan(cohorts, self.protocol, to_train, self.adjust_for, self.seed, any(formulas))
+        problems = Problems()
+        for (name, model), people in product(self.models.items(), plan.cohorts):
+            with problems.gather(f"Model '{name}'" + f" in cohort '{people.cohort.name}'" * (len(cohorts) > 1)):
+                if people.cohort.X.shape[1]:
+                    getattr(model, "check_cohort", lambda _: None)(people.cohort)
+        problems.raise_any()
         if cohorts[0].kind == "continuous":
             return plan, None
         lineup = Lineup.of(self.models, [people.cohort for people in plan.cohorts], self.seed)
@@ -137,6 +144,7 @@ class Evaluation:
             simulated=any(cohort.simulated for cohort in self.cohorts),
             outcome_kind=first.kind,
             horizon=first.follow_up,
+            atlas=next((cohort.atlas for cohort in self.cohorts if cohort.atlas), None),
         )
 
     def _run_continuous(self, jobs: int, progress: Progress) -> tuple[Ledger, dict[tuple[str, str], FittedModel]]:
@@ -166,13 +174,17 @@ def _run_trial(engine: Engine, models: Mapping[str, Any], progress: Progress, le
     n_runs = len(trial.folds) + null_schedule(trial, engine.protocol).size
     for name, model in models.items():
         advance = progress(f"{name}: {trial.label}", n_runs)
-        solver = solver_for(
-            model, X, routing.metadata_for(model, trial.training_covariates, trial.families, trial.sites)
-        )
+        metadata = routing.metadata_for(model, trial.training_covariates, trial.families, trial.sites)
+        solver = solver_for(model, X, metadata)
         assessments[name] = assessment = Assessment(engine, *engine.predict(solver, advance))
         found = assessment.tables(assessment.permuted(solver, advance)) | assessment.checks(confounds)
         for table, rows in (found | {"fits": assessment.fits()}).items():
             ledger.add(table, trial.names | {"model": name}, rows)
+        for label, other in getattr(model, "companions", dict)().items():
+            beside = Assessment(engine, *engine.predict(solver_for(other, X, metadata)))
+            ledger.add(
+                "companions", trial.names | {"model": name, "companion": label}, companion_rows(assessment, beside)
+            )
     ledger.add("comparisons", trial.names, comparisons(assessments, trial, among=list(assessments)))
 
 

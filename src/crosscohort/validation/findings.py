@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
+from crosscohort.data.atlas import Atlas
 from crosscohort.data.outcomes import Duration, OutcomeKind
+from crosscohort.models.base.model import BaseModel
 from crosscohort.models.files import FittedModel
 from crosscohort.validation.protocol import Protocol
 
@@ -28,11 +30,23 @@ COLUMNS = {
     "confounds": ["model", *TRIAL, "confound", "quantity", *_ESTIMATE, "n"],
     "subgroups": ["model", *TRIAL, "subgroup", "level", *_ESTIMATE, "n"],
     "comparisons": ["model", "other", *TRIAL, *_ESTIMATE, "p", "q", "n"],
+    "companions": ["model", "companion", *TRIAL, *_ESTIMATE, "lead", "p", "n"],
+    "base_models": ["base_model", "output", "n_trained", "r", "n_held_out"],
     "external_sites": ["model", *TRIAL, "site", *_ESTIMATE, "n"],
     "fits": ["model", *TRIAL, "artefact", "n_fits", "mean", "min", "median", "max"],
     "cohorts": ["cohort", "role", "outcome", *_SIZES, "mean", "sd", "n_events", "n_lost"],
     "participants": ["cohort", "id", "site"],
     "twins": ["cohort", "id", "other_cohort", "other_id", "r"],
+    # For brain maps.
+    "map_edges": ["model", "cohort", "node", "other_node", "weight"],
+    "map_regions": ["model", "cohort", "node", "name", "network", "positive", "negative"],
+    "map_blocks": ["model", "cohort", "network", "other_network", "mean", "positive", "negative", "p", "q"],
+    "map_conjunction": ["model", "network", "other_network", "mean", "q_largest", "q_smallest", "in_all", "in_any"],
+    "map_similarity": ["model", "cohort", "other", "scale", "r", "p_permuted", "r_cortex", "p_spin"],
+    "map_signs": ["model", "cohort", "other", "scale", "r_positive", "r_negative", "z", "p", "n"],
+    "map_hierarchy": ["model", "cohort", "edges", "mean"],
+    "map_outputs": ["model", "cohort", "output", "weight"],
+    "map_adjustment": ["model", "cohort", "r"],
     # For binary and time-to-event outcomes alone.
     "classification": ["model", *TRIAL, *_COUNTS, "cutoff", "observed_risk", "expected_risk"],
     "curves": ["model", *TRIAL, "curve", "x", "y", "low", "high"],
@@ -82,6 +96,8 @@ class Findings:
     simulated: bool
     outcome_kind: OutcomeKind
     horizon: Duration | None
+    atlas: Atlas | None = None
+    base_models: dict[str, BaseModel] = field(default_factory=dict)
 
     @property
     def summary(self) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 
 from crosscohort.models.contract import Answers, Solver
 from crosscohort.models.routing import artefacts_of, fit, offers_batched, rows_of
+from crosscohort.stats.components import first_component
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, each_split, one_fold
 
@@ -49,16 +50,24 @@ class LeastSquares:
         return Answers(predicted, {})
 
 
-def solve_adjusted(
-    solver: Solver, columns: np.ndarray, outcomes: np.ndarray, folds: np.ndarray
+def targets_of(outcomes: np.ndarray, columns: np.ndarray | None, trains: np.ndarray) -> np.ndarray:
+    """What the training people make of everyone's outcome (n_runs, n_people): a battery's component, less `columns`."""
+    y = first_component(outcomes, trains) if outcomes.ndim == 3 else outcomes
+    if columns is None:
+        return y
+    return y - least_squares(columns, y, trains[:1] if (trains == trains[0]).all() else trains)
+
+
+def solve_derived(
+    solver: Solver, columns: np.ndarray | None, outcomes: np.ndarray, folds: np.ndarray
 ) -> tuple[np.ndarray, Answers]:
-    """Predict what each fold's training people say is left of the outcome after `columns`; return that too."""
-    observed, predicted, artefacts = np.zeros(outcomes.shape), np.full(outcomes.shape, np.nan), []
+    """Predict each fold's own targets, and return those too."""
+    observed, predicted, artefacts = np.zeros(folds.shape), np.full(folds.shape, np.nan), []
     for fold in range(folds.max() + 1):
         alone = one_fold(folds, fold)
-        residuals = outcomes - least_squares(columns, outcomes, alone == TRAIN_ONLY)
-        answers = solver(residuals, alone)
-        np.copyto(observed, residuals, where=alone == 0)
+        targets = targets_of(outcomes, columns, alone == TRAIN_ONLY)
+        answers = solver(targets, alone)
+        np.copyto(observed, targets, where=alone == 0)
         np.copyto(predicted, answers.predicted, where=alone == 0)
         artefacts.append(answers.artefacts)
     return observed, Answers(predicted, {name: np.hstack([own[name] for own in artefacts]) for name in artefacts[0]})

@@ -15,7 +15,7 @@ Kind = Literal["folds", "splits", "sites", "external"]
 SCHEMES = {"folds": "cv", "splits": "cv", "sites": "leave-site-out", "external": "external"}
 HARDEST_FIRST = ["external", "sites", "folds", "splits"]
 PUBLISHED = "published"  # stands for the cohort that a published formula came from
-PARTITIONS, PERMUTATIONS, RESAMPLES, SUBSAMPLES = range(4)
+PARTITIONS, PERMUTATIONS, RESAMPLES, SUBSAMPLES, SPINS = range(5)
 
 
 def generator(seed: int, purpose: int) -> np.random.Generator:

@@ -1,0 +1,92 @@
+"""Haufe weights: each edge's covariance with a model's predictions for its own training people.
+
+A map is linear in those predictions, so all that is kept of it is a weight per person.
+"""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from crosscohort.data.cohort import design_matrix
+from crosscohort.models import routing
+from crosscohort.models.contract import Solver
+from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, training_masks
+from crosscohort.stats.survival import AT_ONCE, as_events, excess_events
+from crosscohort.validation.engine import Engine
+from crosscohort.validation.evaluate import Evaluation
+from crosscohort.validation.solvers import targets_of
+from crosscohort.validation.trials import Trial
+
+MOST_FITS, FITS_PER_PERMUTATION = 100, 10
+
+
+@dataclass(frozen=True)
+class Haufe:
+    """`people` are the weights over all fits, and `tested` over the first few, which each permutation repeats."""
+
+    cohort: str
+    X: np.ndarray  # (n_people, n_edges) centred, and 0 where missing
+    people: np.ndarray  # (n_people,)
+    tested: np.ndarray  # (n_people,)
+    null: np.ndarray  # (n_permutations, n_people)
+    unadjusted: np.ndarray | None
+    outputs: dict[str, np.ndarray]  # of a base model
+
+    def of(self, people: np.ndarray) -> np.ndarray:
+        """Maps (..., n_edges)."""
+        return people.astype(self.X.dtype) @ self.X
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        return self.of(self.people).astype(float)
+
+
+def haufe_of(model: Any, trial: Trial, evaluation: Evaluation, n_permutations: int, seed: int, jobs: int) -> Haufe:
+    """Over the training sets of a cross-validation. `seed` decides the permutations."""
+    (cohort,), adjust_for = trial.cohorts, list(evaluation.adjust_for)
+    if cohort.kind != "continuous":
+        cohort = copy(cohort)
+        cohort.y = excess_events(as_events(cohort.y), cohort.horizon or AT_ONCE)
+        trial = replace(trial, cohorts=(cohort,))
+    engine = Engine(
+        trial, evaluation.protocol, design_matrix(cohort.covariates[adjust_for]) if adjust_for else None, seed, jobs
+    )
+    # Everyone is there twice, so that the solver can be asked for its own training people.
+    metadata = routing.metadata_for(model, cohort.covariates, trial.families, trial.sites)
+    twice = np.tile(np.arange(len(cohort)), 2)
+    solver = model.batched(cohort.X[twice], **routing.rows_of(metadata, twice))
+    trains = training_masks(trial.folds[:MOST_FITS]).reshape(-1, len(cohort))[:MOST_FITS]
+    few = trains[:FITS_PER_PERMUTATION]
+
+    def weights(outcomes: np.ndarray, sets: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+        calls = (delayed(_one_fit)(solver, outcomes, own, columns) for own in sets)
+        return reduce(np.add, Parallel(jobs, prefer="threads", return_as="generator")(calls)) / len(sets)
+
+    true, known = engine.y[None], ~np.isnan(cohort.X)
+    both = np.concatenate([true, engine.permuted(engine.orders(n_permutations))])
+    tested = np.concatenate(
+        [weights(own, few, engine.adjustment) for own in np.split(both, range(2500, len(both), 2500))]
+    )
+    means = (cohort.X.sum(axis=0, where=known, dtype=float) / known.sum(axis=0).clip(min=1)).astype(cohort.X.dtype)
+    return Haufe(
+        cohort.name,
+        np.where(known, cohort.X - means, 0),
+        weights(true, trains, engine.adjustment)[0],
+        tested[0],
+        tested[1:],
+        weights(true, trains, None)[0] if adjust_for else None,
+        getattr(model, "named_outputs", lambda X: {})(cohort.X),
+    )
+
+
+def _one_fit(solver: Solver, outcomes: np.ndarray, trains: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+    """Each training person's centred prediction over their number less one, and 0 for others: (n_runs, n_people)."""
+    targets = targets_of(outcomes, columns, np.broadcast_to(trains, outcomes.shape[:2]))
+    partition = np.r_[np.where(trains, TRAIN_ONLY, ABSENT), np.where(trains, 0, ABSENT)]
+    predicted = solver(np.tile(targets, 2), np.tile(partition, (len(targets), 1))).predicted[:, len(trains) :]
+    centred = predicted - predicted.mean(axis=1, where=trains, keepdims=True)
+    return np.where(trains, centred, 0) / (trains.sum() - 1)

@@ -1,0 +1,164 @@
+"""Maps by network: block matrices, chord plots, and the regions' weights."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+
+from crosscohort.report.drawing import BLUE, INK, ORANGE, WIDTH, add_legend, grid, short, style
+
+MOST_CHORDS = 25
+
+
+def _panels(n_panels: int, n_columns: int, height: float) -> tuple[Figure, Sequence[Axes]]:
+    n_columns = min(n_panels, n_columns)
+    n_rows = -(-n_panels // n_columns)
+    figure = Figure(figsize=(WIDTH if n_columns > 1 else WIDTH / 2, 0.2 + height * n_rows), layout="constrained")
+    panels = figure.subplots(n_rows, n_columns, squeeze=False).ravel()
+    for axes in panels[n_panels:]:
+        axes.set_visible(False)
+    return figure, list(panels[:n_panels])
+
+
+def _networks(rows: pd.DataFrame) -> list[str]:
+    return list(pd.unique(rows[["other_network", "network"]].to_numpy().ravel()))
+
+
+def _matrix(axes: Axes, rows: pd.DataFrame, marks: dict[str, pd.Series], title: str) -> None:
+    names = _networks(rows)
+    down, across = (rows[key].map(names.index).to_numpy() for key in ("network", "other_network"))
+    values, limit = np.full((len(names),) * 2, np.nan), rows["mean"].abs().max() or 1
+    values[down, across] = rows["mean"]
+    mesh = axes.pcolormesh(
+        values, cmap="RdBu_r", vmin=-1.25 * limit, vmax=1.25 * limit, edgecolors="white", linewidth=0.4
+    )
+    for fill, chosen in marks.items():
+        axes.plot(
+            across[chosen] + 0.5,
+            down[chosen] + 0.5,
+            "o",
+            markersize=3,
+            markerfacecolor=fill,
+            markeredgecolor=INK,
+            markeredgewidth=0.6,
+        )
+    places, labels = np.arange(len(names)) + 0.5, [short(name, 14) for name in names]
+    axes.set_xticks(places, labels, rotation=90, size=7.5)
+    axes.set_yticks(places, labels, size=7.5)
+    axes.set(ylim=(len(names), 0), aspect="equal", title=title)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    bar = axes.figure.colorbar(mesh, axes.inset_axes((0.8, 0.55, 0.04, 0.42)), ticks=[-limit, 0, limit], format="%.2g")
+    bar.ax.tick_params(labelsize=7, length=0)
+
+
+def blocks(rows: pd.DataFrame, conjunction: pd.DataFrame) -> Figure:
+    cohorts, is_fine = list(rows.groupby("cohort", sort=False)), len(_networks(rows)) > 10
+    figure, panels = _panels(len(cohorts) + bool(len(conjunction)), 2 if is_fine else 3, 4.1 if is_fine else 2.8)
+    for axes, (cohort, own) in zip(panels, cohorts, strict=False):
+        _matrix(axes, own, {INK: own["q"] < 0.05}, short(cohort, 24))
+    if len(conjunction):
+        marks = {"white": conjunction["in_any"].astype(bool), INK: conjunction["in_all"].astype(bool)}
+        _matrix(panels[-1], conjunction, marks, "Mean of the cohorts")
+    return figure
+
+
+def families(edges: pd.DataFrame, of_node: pd.Series) -> Figure:
+    """The blocks of coarser networks."""
+    codes, names = pd.factorize(of_node)
+    ends = np.sort(codes[edges[["node", "other_node"]].to_numpy() - 1], axis=1)
+    means = (
+        edges.assign(network=ends[:, 1], other_network=ends[:, 0])
+        .groupby(["network", "other_network", "cohort"])["weight"]
+        .mean()
+    )
+    rows = (
+        means.rename("mean")
+        .reset_index()
+        .assign(network=lambda own: names[own["network"]], other_network=lambda own: names[own["other_network"]])
+    )
+    figure, panels = _panels(edges["cohort"].nunique(), 3, 2.8)
+    for axes, cohort in zip(panels, edges["cohort"].unique(), strict=True):
+        _matrix(axes, rows[rows["cohort"] == cohort], {}, short(cohort, 24))
+    return figure
+
+
+def chords(rows: pd.DataFrame) -> Figure:
+    names, cohorts = _networks(rows), list(rows.groupby("cohort", sort=False))
+    angles = np.pi / 2 - 2 * np.pi * (np.arange(len(names)) + 0.5) / len(names)
+    places = dict(zip(names, np.c_[np.cos(angles), np.sin(angles)], strict=True))
+    figure, panels = _panels(len(cohorts), 2 if len(cohorts) == 4 else 3, 3)
+    for axes, (cohort, own) in zip(panels, cohorts, strict=True):
+        strongest = own.loc[own["mean"].abs().sort_values().index[-min(MOST_CHORDS, len(own) // 3 + 1) :]]
+        for row in strongest.itertuples():
+            start, end = places[row.network], places[row.other_network]
+            side = 0.25 * np.array([-start[1], start[0]])
+            bends = (
+                [0.6 * start + side, 0.6 * start - side]
+                if row.network == row.other_network
+                else [0.3 * start, 0.3 * end]
+            )
+            line = (
+                {"edgecolor": ORANGE, "linestyle": "-"}
+                if row.mean > 0
+                else {"edgecolor": BLUE, "linestyle": (0, (2, 0.6))}
+            )
+            curve = Path([start, *bends, end], [Path.MOVETO, *[Path.CURVE4] * 3])
+            axes.add_patch(
+                PathPatch(
+                    curve, fill=False, alpha=0.8, linewidth=3.5 * abs(row.mean) / (own["mean"].abs().max() or 1), **line
+                )
+            )
+        for name, angle in zip(names, np.degrees(angles), strict=True):
+            is_left = places[name][0] < 0
+            axes.plot(*places[name], "o", color=INK, markersize=3.5)
+            axes.text(
+                1.08 * places[name][0],
+                1.08 * places[name][1],
+                short(name, 13),
+                size=7,
+                rotation=angle + 180 * is_left,
+                rotation_mode="anchor",
+                ha="right" if is_left else "left",
+                va="center",
+            )
+        axes.set(xlim=(-2, 2), ylim=(-2, 2), aspect="equal", title=short(cohort, 24))
+        axes.set_axis_off()
+    return figure
+
+
+def regions(rows: pd.DataFrame, hierarchy: pd.DataFrame) -> Figure:
+    """The regions' weights by network and, beside them, the edges' by level of cortex."""
+    names, cohorts = list(rows["network"].unique()), list(rows["cohort"].unique())
+    figure = Figure(figsize=(WIDTH, 1.4 + (0.12 + 0.05 * len(cohorts)) * max(len(names), 6)), layout="constrained")
+    panels = figure.subplots(1, 2 + bool(len(hierarchy)))
+    for place, cohort in enumerate(cohorts):
+        own, line, offset = (
+            rows[rows["cohort"] == cohort],
+            style(place) | {"linestyle": ""},
+            0.7 * ((place + 0.5) / len(cohorts) - 0.5),
+        )
+        typical = (own["positive"] - own["negative"]).mean() or 1
+        for axes, sign in zip(panels, ("positive", "negative"), strict=False):
+            low, middle, high = (
+                own.groupby("network")[sign].quantile(share)[names] / typical for share in (0.25, 0.5, 0.75)
+            )
+            axes.hlines(np.arange(len(names)) + offset, low, high, color=line["color"], linewidth=0.9)
+            axes.plot(middle, np.arange(len(names)) + offset, **line)
+        if len(levels := hierarchy[hierarchy["cohort"] == cohort]):
+            panels[2].plot(levels["mean"] / typical, np.arange(3) + offset / 2, **line)
+    labels = [names, [""] * len(names), [name.replace(" ", "\n") for name in hierarchy["edges"].unique()]]
+    for axes, title, own_labels in zip(
+        panels, ("Regions, positive", "Regions, negative", "Edges"), labels, strict=False
+    ):
+        axes.set_yticks(range(len(own_labels)), [label if "\n" in label else short(label, 16) for label in own_labels])
+        axes.set(ylim=(len(own_labels) - 0.5, -0.5), title=title, xlabel="Relative weight")
+        axes.axvline(0, color=INK, linewidth=0.6)
+        axes.tick_params(axis="y", length=0)
+        grid(axes, "x")
+    add_legend(figure, cohorts, linestyle="")
+    return figure

@@ -1,0 +1,76 @@
+"""A study's base models: their populations, and who must not be in them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from crosscohort.data.cohort import Cohort
+from crosscohort.data.population import Population, pieces
+from crosscohort.data.twins import find_twins, misalignment
+from crosscohort.errors import InputError, count, some
+from crosscohort.models.base.model import BaseModel
+from crosscohort.models.base.training import Network, outline, train
+from crosscohort.validation.engine import Progress
+
+CHECKPOINTS = ".checkpoints"
+
+
+@dataclass(frozen=True)
+class PlannedBase:
+    name: str
+    population: Population
+    network: Network | None
+
+    def outline(self) -> BaseModel:
+        return outline(self.population, self.name, self.network)
+
+    def checkpoint(self, folder: Path) -> Path:
+        return folder / CHECKPOINTS / f"{self.name}.safetensors"
+
+    def train(self, seed: int, folder: Path | None, progress: Progress) -> BaseModel:
+        advance = progress(
+            f"base model {self.name}", self.network.epochs if self.network else len(self.outline().outputs)
+        )
+        return train(self.population, self.name, self.network, seed, folder and self.checkpoint(folder), advance)
+
+
+def with_bases(models: Mapping[str, Any], named: Mapping[str, Any], bases: Mapping[str, BaseModel]) -> dict[str, Any]:
+    """The models, with these base models wherever the study, in `named`, gave their names."""
+    wanted = {name: getattr(model, "base", "") for name, model in named.items()}
+    return {
+        name: clone(model).set_params(base=bases[wanted[name]]) if wanted[name] in bases else model
+        for name, model in models.items()
+    }
+
+
+def refuse_shared_people(population: Population, cohorts: Sequence[Cohort]) -> None:
+    """By id and family within one table, and by connectome in any."""
+
+    def refuse(cohort: Cohort, ids: Any, one: str, many: str) -> None:
+        if len(ids):
+            how = one if len(ids) == 1 else many
+            raise InputError(
+                f"{count(len(ids))} of cohort '{cohort.name}' {how} the base cohort '{population.name}': {some(ids)}. "
+                "The base model would have learned their outcomes. Take them from one of the two with `drop`."
+            )
+
+    for cohort in cohorts:
+        if cohort.source == population.source:
+            refuse(cohort, np.intersect1d(cohort.ids, population.ids), "is also in", "are also in")
+            if cohort.families is not None and population.family_labels is not None:
+                is_related = np.isin(cohort.families, population.family_labels) & (cohort.families != "")
+                refuse(cohort, cohort.ids[is_related], "has a relative in", "have a relative in")
+    comparable = [cohort for cohort in cohorts if cohort.X.shape[1] == population.X.shape[1]]
+    for number, (_, edges) in enumerate(pieces(population.X) if comparable else ()):
+        for cohort in comparable:
+            if number == 0 and (r := misalignment(edges, cohort.X)) is not None:
+                raise InputError(
+                    f"Cohort '{cohort.name}' does not line up with the base cohort '{population.name}': their mean "
+                    f"connectomes correlate at {r:.2f}. The likely cause is another `edge_order` or node order."
+                )
+            twins = sorted({row for row, _, _ in find_twins(cohort.X, edges)})
+            refuse(cohort, cohort.ids[twins], "has the connectome of someone in", "have the connectome of someone in")

@@ -1,0 +1,174 @@
+"""Brain maps: against the authors' own, against the definition, and on planted signal."""
+
+import json
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from crosscohort import CPM, Cohort, InputError, KernelRidge, validate
+from crosscohort.analyses.maps.tables import Spinner, by_hierarchy, conjunction
+from crosscohort.cli import main
+from crosscohort.data.atlas import COORDINATES, SPHERE, family, read_atlas
+from crosscohort.data.edges import to_upper
+from crosscohort.data.named_atlases import named_atlas
+from crosscohort.stats.maps import SCALES, Scales, correlation, raghunathan_z
+from crosscohort.stats.significance import corrected_t_test
+from crosscohort.stats.spin import spins
+
+PAIRS = list(combinations(range(3), 2))
+NODES = pd.DataFrame({"name": map(str, range(24)), "network": np.repeat(["Vis", "SomMot", "Cont", "Default"], 6)})
+
+
+@pytest.fixture(scope="module")
+def authors(shared):
+    folder = shared / "data/chopra2022"
+    maps = {name: to_upper(own.astype(float), "lower") for name, own in np.load(folder / "haufe_edges.npz").items()}
+    return maps, json.loads((folder / "expected.json").read_text()), read_atlas(shared / "data/atlases/schaefer419.tsv")
+
+
+def test_the_authors_similarities_and_z(authors):
+    maps, expected, nodes = authors
+    scales = Scales(pd.factorize(nodes["network"])[0])
+    found = scales.at_every_scale(maps["primary"]) | {"signed": scales.blocks(maps["primary"])}
+    references = [own["r"] for own in expected["similarity"].values()] + [expected["similarity_network_signed"]]
+    for own, reference in zip(found.values(), references, strict=True):
+        assert [correlation(own[a], own[b]) for a, b in PAIRS] == pytest.approx(reference, abs=1e-4)
+    for scale, key in (("region", "region_n419"), ("network", "network_n171")):
+        z = [
+            raghunathan_z(*found[f"{scale}_positive"][[a, b]], *found[f"{scale}_negative"][[a, b]])[0] for a, b in PAIRS
+        ]
+        assert z == pytest.approx(expected["z_pos_minus_neg"][key], abs=1e-4)
+    assert correlation(*maps.values()) == pytest.approx(expected["covariate_adjusted_edge_r"], abs=1e-4)
+    levels = np.transpose([[row["mean"] for row in by_hierarchy(own, nodes, "")] for own in maps["primary"]])
+    assert levels == pytest.approx(np.array(list(expected["fig4_zero_diagonal_included"].values())[:3]), abs=1e-6)
+
+
+def test_the_authors_corrected_t_and_conjunction(shared, authors):
+    expected, accuracy = authors[1], np.load(shared / "data/chopra2022/accuracy.npz")
+    for place, n_people in enumerate(expected["conventions"]["n"]):
+        leads, n_test = (
+            accuracy["mm_primary_r"][place].astype(float) - accuracy["krr_primary_r"][place],
+            np.ceil(0.3 * n_people),
+        )
+        error, p = corrected_t_test(leads, n_test / (n_people - n_test))
+        assert [leads.mean() / error, p] == pytest.approx(
+            [expected["mm_vs_krr"][f"nadeau_bengio_{key}"][place] for key in "tp"], abs=1e-4
+        )
+    scales, q = (
+        Scales(pd.factorize(authors[2]["network"])[0]),
+        np.load(shared / "data/chopra2022/spin_and_fdr.npz")["network_fdr_p"],
+    )
+    rows, columns = scales.block_ends
+    blocks = [
+        {"network": rows, "other_network": columns, "mean": scales.blocks(own), "q": own_q[rows, columns]}
+        for own, own_q in zip(authors[0]["primary"], q, strict=True)
+    ]
+    assert (
+        conjunction(pd.concat(map(pd.DataFrame, blocks)))["in_all"].sum()
+        == expected["network_blocks"]["max_p_below_05_same_sign"]
+    )
+
+
+def test_our_spin_nulls_have_the_authors_spread_for_networks_and_more_below(shared, authors):
+    (first, *others), nodes = authors[0]["primary"], authors[2]
+    spinner = Spinner.of(nodes, 300, np.random.default_rng(0))
+    assert (np.sort(spinner.orders) == np.arange(400)).all()
+    assert (spinner.orders[:, :200] < 200).all()
+    found, theirs = (
+        spinner.similarities(first, others),
+        np.load(shared / "data/chopra2022/spin_and_fdr.npz")["spin_null_r"][:2],
+    )
+    assert found[:, 0, 0] == pytest.approx(authors[1]["similarity_edge_cortex_only"][:2], abs=1e-4)
+    ratios = found[..., 1:].std(axis=-1) / theirs.std(axis=-1)
+    assert ratios[:, 3:] == pytest.approx(1, abs=0.4)
+    assert (ratios[:, :3] > 1).all()
+
+
+def test_the_authors_narrower_nulls_come_from_spinning_nodes_that_were_sorted_by_network(shared, authors):
+    """That order undoes the smoothness which a spin should keep, and gives their nulls' odd means too."""
+    (first, *others), spinner = authors[0]["primary"], Spinner.of(authors[2], 300, np.random.default_rng(0))
+    by_network = spinner.scales.networks.argsort(kind="stable")
+    found = replace(spinner, orders=by_network[spinner.orders][:, by_network.argsort()]).similarities(first, others)
+    theirs = np.load(shared / "data/chopra2022/spin_and_fdr.npz")["spin_null_r"][:2, :3]
+    assert found[:, :3, 1:].std(axis=-1) == pytest.approx(theirs.std(axis=-1), rel=0.25)
+    assert found[:, :3, 1:].mean(axis=-1) == pytest.approx(theirs.mean(axis=-1), abs=0.03)
+
+
+def test_the_spin_test_does_not_take_smoothness_for_agreement(authors):
+    rng, points = np.random.default_rng(0), authors[2][list(SPHERE)].to_numpy()[:400]
+    is_left, smoothing = np.arange(400) < 200, np.exp(5 * points @ points.T) * np.kron(np.eye(2), np.ones((200, 200)))
+    orders = spins(points, is_left, 99, rng)
+    first, second = rng.normal(size=(2, 300, 400)) @ smoothing / np.linalg.norm(smoothing, axis=0)
+    observed, null = correlation(first, second), correlation(first[:, orders], second[:, None])
+    assert np.mean((null >= observed[:, None]).sum(axis=1) < 5) < 0.09
+    assert np.mean(observed > 1.645 / np.sqrt(400)) > 0.2
+
+
+@pytest.mark.parametrize("name", ["shen268", "schaefer400", "schaefer419"])
+def test_named_atlases_equal_the_reference_tables(shared, atlas_mirror, name):
+    assert main(["fetch", name]) == 0
+    atlas_mirror.requests.clear()
+    nodes = named_atlas(name).nodes
+    reference = read_atlas(shared / f"data/atlases/{name.replace('400', '419')}.tsv")[: int(name[-3:])]
+    assert not atlas_mirror.requests
+    assert (
+        nodes[["name", "network", "hemisphere"]].to_numpy().tolist()
+        == reference[["name", "network", "hemisphere"]].to_numpy().tolist()
+    )
+    assert nodes[list(COORDINATES)].to_numpy() == pytest.approx(reference[list(COORDINATES)].to_numpy(), abs=0.6)
+    if name != "shen268":  # on another sphere, but with the same neighbours
+        ours, theirs = (own[list(SPHERE)].to_numpy()[:200] for own in (nodes, reference))
+        assert np.corrcoef((ours @ ours.T).ravel(), (theirs @ theirs.T).ravel())[0, 1] > 0.98
+        assert (
+            nodes["network"][:400].map(family).tolist()
+            == pd.read_csv(shared / "data/chopra2022/nodes.csv")["network7"][:400].tolist()
+        )
+
+
+def planted(seed, strength, n_people=100, **options):
+    """The outcome shows in the connections within the first network alone."""
+    rng = np.random.default_rng(seed)
+    y, X = rng.normal(size=n_people), rng.normal(size=(n_people, 276))
+    X[:, np.triu_indices(24, 1)[1] < 6] += strength * y[:, None]
+    return Cohort(X, y, atlas=NODES, name=f"c{seed}", **options)
+
+
+@pytest.mark.parametrize("model", [KernelRidge(), CPM()])
+def test_a_map_is_the_covariance_with_the_training_predictions(model):
+    covariates = pd.DataFrame({"fold": np.arange(100) % 3, "age": np.arange(100.0)})
+    cohort = planted(0, 0.5, covariates=covariates)
+    cohort.y += covariates["age"].to_numpy() / 30
+    results = validate(
+        model, cohort, adjust_for=["age"], folds="fold", permutations=0, analyses={"maps": {"permutations": 0}}
+    )
+    maps = []
+    for train in (covariates["fold"] != fold for fold in range(3)):
+        X, y, age = cohort.X[train], cohort.y[train], covariates["age"][train]
+        fitted = [model.fit(X, own).predict(X) for own in (y - np.polyval(np.polyfit(age, y, 1), age), y)]
+        maps.append([np.cov(X.T, own)[-1, :-1] for own in fitted])
+    adjusted, unadjusted = np.mean(maps, axis=0)
+    assert results.tables["map_edges"]["weight"].to_numpy() == pytest.approx(adjusted, abs=1e-5)
+    assert results.tables["map_adjustment"]["r"].item() == pytest.approx(
+        np.corrcoef(adjusted, unadjusted)[0, 1], abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("strength", [0, 0.6])
+def test_the_planted_block_is_found_and_others_are_not(strength):
+    cohorts = [planted(seed, strength) for seed in range(6)]
+    options = {"folds": 3, "repeats": 1, "permutations": 0, "analyses": {"maps": {"permutations": 400}}}
+    tables = validate(KernelRidge(), *cohorts, **options).tables
+    assert tables["map_conjunction"]["in_all"].tolist() == [strength > 0] + [False] * 9
+    assert (tables["map_blocks"].query("network != 'Vis'")["p"] < 0.05).mean() < 0.12
+    edges = tables["map_similarity"].query("scale == 'edge'")
+    assert (edges["p_permuted"] < 0.05).mean() == pytest.approx(float(strength > 0), abs=0.15)
+    assert tables["map_similarity"]["p_spin"].isna().all()
+    assert tables["map_similarity"]["scale"].tolist() == [*SCALES] * 15
+
+
+def test_maps_need_networks():
+    with pytest.raises(InputError, match="needs an `atlas`"):
+        validate(CPM(), Cohort(planted(0, 0).X, np.arange(100)), analyses={"maps": {}})

@@ -1,0 +1,308 @@
+"""Batteries, base models that are trained here, and meta-matching on them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from crosscohort import (
+    Cohort,
+    InputError,
+    KernelRidge,
+    MetaMatching,
+    load_base_model,
+    load_model,
+    run,
+    train_base_model,
+    validate,
+)
+from crosscohort.cli import main
+from crosscohort.data.population import Population, StreamedEdges
+from crosscohort.models.base import network
+from crosscohort.models.base.training import Network, train
+from crosscohort.models.meta_matching import BestOutput
+from crosscohort.stats.splits import deal_folds
+from crosscohort.study.file import read_study
+from crosscohort.study.loading import load
+from crosscohort.validation.solvers import FitByFit
+
+PATTERNS = np.random.default_rng(0).normal(size=(4, 190))
+
+
+def people(n_people, seed):
+    """Edges, and the four traits that show in them."""
+    rng = np.random.default_rng(seed)
+    traits = rng.normal(size=(n_people, 4))
+    return np.linspace(-0.3, 0.6, 190) + 0.03 * traits @ PATTERNS + rng.normal(0, 0.2, (n_people, 190)), traits
+
+
+@pytest.fixture(scope="module")
+def population():
+    X, traits = people(300, 1)
+    return X, pd.DataFrame(traits, columns=list("abcd")).mask(np.random.default_rng(0).random((300, 4)) < 0.2)
+
+
+@pytest.fixture(scope="module")
+def base(population):
+    return train_base_model(*population)
+
+
+def widened(X):
+    X = np.nan_to_num(X)
+    return np.hstack([X, np.tanh(X), np.ones((len(X), 1))])
+
+
+@parametrize_with_checks([MetaMatching(widened), MetaMatching(widened, blend=True)])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+def test_a_ridge_base_is_kernel_ridge_for_each_z_scored_phenotype(population, base):
+    (X, table), new = population, people(20, 2)[0]
+    new[0, :30] = np.nan
+    for place, (_, column) in enumerate(table.items()):
+        y = (column.dropna() - column.mean()) / column.std(ddof=0)
+        assert base(new)[:, place] == pytest.approx(KernelRidge().fit(X[y.index], y).predict(new), abs=1e-4)
+
+
+def test_meta_matching_and_its_blend_are_made_of_their_parts(base):
+    (X, traits), new = people(40, 2), people(10, 3)[0]
+    y, outputs = traits[:, 0] - traits[:, 2], base(X)[:, :3]
+    best = [np.abs(np.corrcoef(outputs.T, y)[-1, :-1]).argmax()]
+    parts = {
+        MetaMatching: KernelRidge().fit(outputs, y).predict(base(new)[:, :3]),
+        BestOutput: LinearRegression().fit(outputs[:, best], y).predict(base(new)[:, best]),
+    }
+    for kind, expected in parts.items():
+        assert kind(base, ["D"]).fit(X, y).predict(new) == pytest.approx(expected, abs=1e-6)
+    blended = np.mean([*parts.values(), KernelRidge().fit(X, y).predict(new)], axis=0)
+    assert MetaMatching(base, ["d"], blend=True).fit(X, y).predict(new) == pytest.approx(blended, abs=1e-6)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 1000), st.sampled_from([(MetaMatching, False), (MetaMatching, True), (BestOutput, False)]))
+def test_the_batched_path_equals_the_plain_one(base, seed, kind):
+    (X, traits), rng = people(30, seed), np.random.default_rng(seed)
+    metadata = {"families": np.arange(30) // 2, "sites": np.arange(30) % 3}
+    folds, model = (
+        deal_folds(3, 2, *metadata.values(), rng)[[0, 0, 0, 1]],
+        kind[0](base, blend=kind[1], alpha=[0.01, 1, 9]),
+    )
+    fast, plain = model.batched(X, **metadata)(traits.T, folds), FitByFit(model, X, metadata)(traits.T, folds)
+    assert fast.predicted == pytest.approx(plain.predicted, abs=1e-4)
+    assert {name: own.tolist() for name, own in fast.artefacts.items()} == {
+        name: own.tolist() for name, own in plain.artefacts.items()
+    }
+
+
+def battery(traits, seed, names="xyz"):
+    noise = np.random.default_rng(seed).normal(size=(len(traits), 3))
+    return pd.DataFrame((traits[:, :1] + 0.6 * noise) * [1, -20, 3] + 5, columns=list(names))
+
+
+@pytest.mark.parametrize("adjust_for", [[], ["age"]])
+def test_a_batterys_component_and_its_adjustment_are_learned_in_the_training_fold(adjust_for):
+    X, traits = people(60, 2)
+    tests, covariates = (
+        battery(traits, 0),
+        pd.DataFrame({"fold": np.arange(60) % 2, "age": traits[:, 0] + traits[:, 1]}),
+    )
+    results = validate(
+        KernelRidge(1),
+        Cohort(X, tests, higher_is_better="y", covariates=covariates),
+        adjust_for=adjust_for,
+        folds="fold",
+        permutations=20,
+    )
+    y = make_pipeline(StandardScaler(), PCA(1)).fit(tests[1::2]).transform(tests)[:, 0]
+    y *= np.sign(np.corrcoef(y, tests["y"])[0, 1]) / y[1::2].std()
+    if adjust_for:
+        y -= LinearRegression().fit(covariates[adjust_for][1::2], y[1::2]).predict(covariates[adjust_for])
+    assert results.predictions["observed"][::2].to_numpy() == pytest.approx(y[::2])
+    assert results.predictions["predicted"][::2].to_numpy() == pytest.approx(
+        KernelRidge(1).fit(X[1::2], y[1::2]).predict(X[::2])
+    )
+    assert results.summary["p"].item() == 1 / 21
+
+
+def test_cohorts_with_different_batteries_meet_on_standardised_scores(base):
+    cohorts = []
+    for seed, names in enumerate(["xyz", "uvw"], 2):
+        X, traits = people(80, seed)
+        tests = battery(traits, seed, names) * seed**4
+        tests.iloc[0, 1] = np.nan
+        cohorts.append(Cohort(X, tests, higher_is_better=names[0], name=names))
+    results = validate(MetaMatching(base), *cohorts, repeats=1, permutations=0)
+    observed = results.predictions.query("scheme == 'external'").groupby("test")["observed"]
+    assert observed.std(ddof=0).to_numpy() == pytest.approx(1)
+    r2, r = (
+        results.metrics.query(f"scheme == 'external' and metric == '{own}'")["value"].to_numpy()
+        for own in ("r2", "pearson")
+    )
+    assert r2 == pytest.approx(r**2, abs=0.15)
+    assert results.exclusions["reason"].tolist() == ["a test of the battery is missing"] * 2
+
+
+def test_a_test_that_cannot_give_the_component_its_sign_is_refused():
+    X, traits = people(200, 2)
+    with pytest.raises(InputError, match="'other' hardly follows"):
+        validate(KernelRidge(), Cohort(X, battery(traits, 0).assign(other=traits[:, 3]), higher_is_better="other"))
+
+
+def test_a_network_learns_from_gaps_stops_early_and_equals_its_torch_self(population):
+    (X, table), (new, traits) = population, people(200, 2)
+    model = train_base_model(X, table, "network", hidden=[32, 16], epochs=200, patience=8)
+    assert np.diag(np.corrcoef(model(new).T, traits.T)[:4, 4:]).min() > 0.6
+    assert len(model.about["losses"]) == model.about["best_epoch"] + 8 < 200
+    training = network.Training(
+        Population(X, table, np.arange(300), np.arange(300)), table.to_numpy(), Network((8, 8)), 0
+    )
+    training.epoch()
+    stage = network.to_stage(training.network)
+    assert stage(network.prepare(X[training.validation])) == pytest.approx(training.predict(), abs=1e-5)
+
+
+def test_an_interrupted_training_goes_on_to_the_same_model(population, tmp_path):
+    X, table = population
+    data, options, path = (
+        Population(X, table, np.arange(300), np.arange(300)),
+        Network((8,), epochs=6),
+        tmp_path / "checkpoint",
+    )
+    epochs = []
+
+    def count_then_fail(_):
+        epochs.append(1)
+        if len(epochs) == 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(data, "base", options, 0, path, count_then_fail)
+    resumed = train(data, "base", options, 0, path, count_then_fail)
+    assert len(epochs) == 6
+    assert np.array_equal(resumed(X), train(data, "base", options)(X))
+    X = X.copy()
+    X[0, 0] += 1
+    train(Population(X, table, np.arange(300), np.arange(300)), "base", options, 0, path, count_then_fail)
+    assert len(epochs) == 12
+
+
+BASE_STUDY = """
+[data]
+table = "people.csv"
+connectomes = "edges.npz"
+edge_order = "lower"
+values = "r"
+family = "family"
+[cohorts.big]
+keep = { group = "big" }
+role = "base"
+[base_models.ours]
+cohort = "big"
+phenotypes = ["a", "b", "c", "sex"]
+"""
+TARGET = """
+[cohorts.small]
+keep = { group = "small" }
+[outcome]
+column = "y"
+[models.meta_matching]
+base = "ours"
+blend = true
+[validation]
+repeats = 1
+permutations = 20
+"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    X, traits = people(260, 5)
+    X[3, :19] = X[4] = np.nan
+    table = pd.DataFrame(traits[:, :3], columns=list("abc")).assign(
+        sex=np.where(traits[:, 3] > 0, "F", "M"), y=traits[:, 0]
+    )
+    table = table.assign(
+        participant_id=np.arange(260), family=np.arange(260), group=np.repeat(["big", "small"], [200, 60])
+    )
+
+    def write(text, change=lambda table, X: None, save=np.savez):
+        change(table, X)
+        table.to_csv(tmp_path / "people.csv")
+        save(tmp_path / "edges.npz", ids=np.arange(260)[::-1], edges=np.tanh(X[::-1]).astype(np.float32))
+        (tmp_path / "study.toml").write_text(text)
+        return tmp_path / "study.toml"
+
+    return write
+
+
+def test_a_streamed_stack_equals_one_in_memory(write):
+    whole = load(read_study(write(BASE_STUDY, save=np.savez_compressed))).bases[0].population
+    streamed = load(read_study(write(BASE_STUDY))).bases[0].population
+    assert isinstance(streamed.X, StreamedEdges)
+    assert streamed.ids.tolist() == whole.ids.tolist() == [str(number) for number in range(200) if number != 4]
+    assert np.array_equal(streamed.X[np.arange(199)], whole.X, equal_nan=True)
+
+
+@pytest.mark.parametrize("kind", ["", 'kind = "network"\nhidden = 16\nepochs = 15'])
+def test_a_base_model_alone_then_used_from_its_file(write, tmp_path, kind):
+    together = run(write(BASE_STUDY + kind + TARGET))
+    assert main(["check", str(write(BASE_STUDY + kind))]) == 0
+    assert main(["run", str(write(BASE_STUDY + kind)), "-o", str(tmp_path / "base")]) == 0
+    assert "of 4 phenotypes, trained on 199 people" in (tmp_path / "base/report.html").read_text(encoding="utf-8")
+    assert not (tmp_path / "base/.checkpoints").exists()
+    file = "base/models/base-ours-big.safetensors"
+    assert list(load_base_model(tmp_path / file).outputs) == ["a", "b", "c", "sex"]
+    apart = run(write(BASE_STUDY.partition("[cohorts")[0] + TARGET.replace("ours", file)), tmp_path / "out")
+    pd.testing.assert_frame_equal(apart.metrics, together.metrics)
+    assert apart.summary["value"].item() > 0.6
+    stored, X = load_model(tmp_path / "out/models/meta_matching-small.safetensors"), people(5, 9)[0]
+    assert stored.predict(X, "z", "upper") == pytest.approx(
+        apart.models["meta_matching", "small"].predict(X, "z", "upper")
+    )
+
+
+def test_meta_matching_takes_a_binary_outcome(base, tmp_path):
+    X, traits = people(80, 2)
+    results = validate(MetaMatching(base), Cohort(X, traits[:, 0] > 0), repeats=1, permutations=0)
+    assert results.summary["value"].item() > 0.8
+    (tmp_path / "model").write_bytes(results.models["meta_matching", "all"].to_bytes())
+    assert load_model(tmp_path / "model").predict(X) == pytest.approx(results.models["meta_matching", "all"].predict(X))
+
+
+def related(table, X):
+    table.loc[250, "family"] = 7
+
+
+def scanned_twice(table, X):
+    X[250] = X[7] + 0.01
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change", "message"),
+    [
+        (
+            '{ group = "small" }',
+            "{ participant_id = { above = 198 } }",
+            None,
+            "1 person of cohort 'small' is also in the base cohort 'big': '199'",
+        ),
+        ("", "", related, "has a relative in"),
+        ("", "", scanned_twice, "has the connectome of someone in the base cohort 'big': '250'"),
+        ('base = "ours"', 'base = "our"', None, "Did you mean 'ours'?"),
+        ("blend = true", 'leave_out = ["sx"]', None, "no output 'sx'. Did you mean 'sex'?"),
+        ("blend = true", 'leave_out = ["a", "b"]', None, "needs 3 outputs"),
+        ('role = "base"', "", None, 'give its cohort role = "base"'),
+        ('cohort = "big"', 'cohort = "big"\nepochs = 3', None, 'belongs to kind = "network"'),
+        ('column = "y"', 'components = ["a", "y"]', None, "`higher_is_better`"),
+    ],
+)
+def test_bad_input_is_refused(write, capsys, old, new, change, message):
+    assert main(["check", str(write((BASE_STUDY + TARGET).replace(old, new), change or (lambda *_: None)))]) == 2
+    assert message in capsys.readouterr().err
