@@ -70,7 +70,9 @@ def true_scores(model, new: Cohort, true_risk: np.ndarray) -> dict[str, float]:
     }
 
 
-def one_study(scenario: Scenario, has_signal: bool, seed: list[int], permutations: int) -> list[dict]:
+def one_study(
+    scenario: Scenario, has_signal: bool, seed: list[int], permutations: int, is_test_only: bool
+) -> list[dict]:
     rng = np.random.default_rng(seed)
     patients = replace(scenario.patients, signal=scenario.patients.signal * has_signal, seed=seed[-1])
     cohorts = [patients.draw(scenario.n_people, rng)[0]]
@@ -79,6 +81,10 @@ def one_study(scenario: Scenario, has_signal: bool, seed: list[int], permutation
     if patients.loss is None:
         plain, left, right = Logistic("none"), LeftLogistic("none"), RightLogistic("none")
     options = {"repeats": REPEATS, "jobs": 1} | scenario.options
+    if is_test_only:
+        summary = validate(plain, *cohorts, permutations=permutations, **options).summary
+        labels = {"what": "power" if has_signal else "false positives", "column": "permutation test", "model": ""}
+        return [labels | {"scheme": row.scheme, "hit": row.p <= 0.05} for row in summary.itertuples()]
     try:
         results = validate(
             {"plain": plain, "ridge": Logistic(), "left": left, "right": right}, *cohorts, permutations=0, **options
@@ -132,13 +138,16 @@ def main() -> int:
     parser.add_argument("--null", type=int, default=400)
     parser.add_argument("--signal", type=int, default=100)
     parser.add_argument("--permutations", type=int, default=PERMUTATIONS)
+    parser.add_argument("--test-only", action="store_true", help="measure the permutation test alone, which is quicker")
     parser.add_argument("--seed", type=int, default=2)
     arguments, rows = parser.parse_args(), []
     for number, (name, scenario) in enumerate(SCENARIOS.items()):
         if arguments.only in name:
             cases = [False] * arguments.null + [True] * arguments.signal
             calls = (
-                delayed(one_study)(scenario, has_signal, [arguments.seed, number, place], arguments.permutations)
+                delayed(one_study)(
+                    scenario, has_signal, [arguments.seed, number, place], arguments.permutations, arguments.test_only
+                )
                 for place, has_signal in enumerate(cases)
             )
             found = [row for study in Parallel(-1)(calls) for row in study]

@@ -106,10 +106,14 @@ def test_a_formula_without_a_cutoff_that_ranks_backwards(clinic):
 
 def test_connectome_models_take_a_binary_outcome_and_their_files_give_risks(lab):
     lab.table["score"] = np.where(lab.table["score"] > 52, "Patient", "control")
-    study = lab.write(outcome='positive = "patient"', model="[models.kernel_ridge]")
+    pd.DataFrame({"name": list("abcdefghijkl"), "network": ["Vis", "Default"] * 6}).to_csv(lab.folder / "atlas.csv")
+    study = lab.write(
+        'atlas = "atlas.csv"', 'positive = "patient"', "[models.kernel_ridge]\n[analyses.maps]\npermutations = 20"
+    )
     results = run(study, lab.folder / "out", jobs=1)
     assert (results.summary["value"] > 0.8).all()
     assert (results.summary["p"] == 1 / 40).all()
+    assert set(results.tables["map_edges"].query("model == 'cpm'").nlargest(8, "weight").index) == set(range(8))
     for (name, _), fitted in results.models.items():
         risks = load_model(lab.folder / f"out/models/{name}-all.safetensors").predict(lab.edges)
         assert risks == pytest.approx(fitted.predict(lab.edges))

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from crosscohort import CPM, Cohort, InputError, KernelRidge, validate
+from crosscohort import CPM, Cohort, InputError, KernelRidge, MetaMatching, validate
 from crosscohort.analyses.maps.tables import Spinner, by_hierarchy, conjunction
 from crosscohort.cli import main
-from crosscohort.data.atlas import COORDINATES, SPHERE, family, read_atlas
+from crosscohort.data.atlas import COORDINATES, SPHERE, family, hierarchy, read_atlas
 from crosscohort.data.edges import to_upper
 from crosscohort.data.named_atlases import named_atlas
 from crosscohort.stats.maps import SCALES, Scales, correlation, raghunathan_z
@@ -167,6 +167,45 @@ def test_the_planted_block_is_found_and_others_are_not(strength):
     assert (edges["p_permuted"] < 0.05).mean() == pytest.approx(float(strength > 0), abs=0.15)
     assert tables["map_similarity"]["p_spin"].isna().all()
     assert tables["map_similarity"]["scale"].tolist() == [*SCALES] * 15
+
+
+def test_a_few_strong_outputs_do_not_lift_the_blocks_that_hold_nothing():
+    def base(X):
+        return X[:, np.triu_indices(24, 1)[1] < 6].reshape(-1, 5, 3).mean(axis=2) * [1, 2, -1, -2, 0.5]
+
+    options = {"folds": 3, "repeats": 1, "permutations": 0, "analyses": {"maps": {"permutations": 400}}}
+    blocks = validate(MetaMatching(base), *(planted(seed, 0.6) for seed in range(6)), **options).tables["map_blocks"]
+    assert (blocks.query("network == 'Vis'")["q"] < 0.05).all()
+    assert (blocks.query("network != 'Vis'")["p"] < 0.05).mean() < 0.12
+
+
+def test_cohorts_with_the_same_connectomes_are_not_compared():
+    first, second = planted(0, 0), planted(1, 0)
+    second.X[:40], second.y[:40] = first.X[:40], first.y[:40]
+    tables = validate(CPM(), first, second, repeats=1, permutations=0, analyses={"maps": {"permutations": 20}}).tables
+    assert len(tables["map_blocks"]) == 20
+    assert tables["map_similarity"].empty
+    assert tables["map_conjunction"].empty
+
+
+def test_an_empty_map_is_called_empty():
+    results = validate(
+        CPM(1e-30),
+        planted(0, 0),
+        planted(1, 0),
+        repeats=1,
+        permutations=0,
+        analyses={"maps": {"permutations": 20}},
+        jobs=1,
+    )
+    assert not results.tables["map_edges"]["weight"].any()
+    assert results.tables["map_similarity"]["r"].isna().all()
+    assert "The map of c0 and c1 is empty" in results._repr_html_()
+
+
+def test_networks_are_placed_by_name_or_left_out():
+    names = ["Medial Visual", "7Networks_Vis", "SMhand", "SalVentAttnA", "DMN", "Striatum", "Subcortex", "Uncertain"]
+    assert list(map(hierarchy, names)) == ["unimodal"] * 3 + ["transmodal"] * 2 + [""] * 3
 
 
 def test_maps_need_networks():

@@ -33,13 +33,14 @@ from crosscohort.study.loading import load
 from crosscohort.validation.solvers import FitByFit
 
 PATTERNS = np.random.default_rng(0).normal(size=(4, 190))
+TYPICAL = np.random.default_rng(1).uniform(-0.3, 0.6, 190)
 
 
 def people(n_people, seed):
     """Edges, and the four traits that show in them."""
     rng = np.random.default_rng(seed)
     traits = rng.normal(size=(n_people, 4))
-    return np.linspace(-0.3, 0.6, 190) + 0.03 * traits @ PATTERNS + rng.normal(0, 0.2, (n_people, 190)), traits
+    return TYPICAL + 0.03 * traits @ PATTERNS + rng.normal(0, 0.2, (n_people, 190)), traits
 
 
 @pytest.fixture(scope="module")
@@ -295,6 +296,12 @@ def scanned_twice(table, X):
         ),
         ("", "", related, "has a relative in"),
         ("", "", scanned_twice, "has the connectome of someone in the base cohort 'big': '250'"),
+        (
+            'keep = { group = "small" }',
+            'keep = { group = "small" }\nedge_order = "upper"',
+            None,
+            "do not line up with the base model",
+        ),
         ('base = "ours"', 'base = "our"', None, "Did you mean 'ours'?"),
         ("blend = true", 'leave_out = ["sx"]', None, "no output 'sx'. Did you mean 'sex'?"),
         ("blend = true", 'leave_out = ["a", "b"]', None, "needs 3 outputs"),

@@ -94,10 +94,17 @@ def train_base_model(
 
     X may be a memory-mapped array. `network` takes the keys of a `[base_models.NAME]` table, such as `epochs`.
     """
+    if any(
+        hasattr(own, "iloc") and hasattr(phenotypes, "iloc") and not own.index.equals(phenotypes.index)
+        for own in (X, families)
+    ):
+        raise InputError("The index of the phenotypes differs from that of X or families. Give all the same rows.")
     table = pd.DataFrame(phenotypes).reset_index(drop=True).rename(columns=str)
     options = BaseOptions.parse({"phenotypes": list(table), "kind": kind} | network, "train_base_model")
     if np.ndim(X) != 2 or len(X) != len(table):
         raise InputError(f"X must have a row of edges for each of {len(table)} people; got shape {np.shape(X)}.")
+    if families is not None and len(families) != len(table):
+        raise InputError(f"families must have a label for each of {len(table)} people; got {len(families)}.")
     rows = np.arange(len(table))
     population = Population(np.asarray(X), table, rows, rows if families is None else codes(families))
     return train(population, "base", options.network, seed)

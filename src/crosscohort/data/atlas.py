@@ -22,6 +22,13 @@ class Atlas:
     nodes: pd.DataFrame
     surface: dict[str, np.ndarray] | None = None
 
+    @classmethod
+    def of(cls, nodes: pd.DataFrame) -> "Atlas":
+        if not isinstance(nodes, pd.DataFrame) or "name" not in nodes:
+            raise InputError("`atlas` must be a DataFrame with a row per node, and a column 'name'.")
+        nodes = nodes.sort_values("index") if "index" in nodes else nodes
+        return cls(nodes.astype({name: str for name in LABELS if name in nodes}).reset_index(drop=True))
+
 
 def read_atlas(path: Path, missing: Sequence[object] = ()) -> pd.DataFrame:
     """A row per node, in order of `index`: `name`, and what there is of network, hemisphere and places."""
@@ -46,8 +53,10 @@ def family(network: str) -> str:
 
 
 def hierarchy(network: str) -> str:
-    """Visual and somatomotor cortex is "unimodal", the rest of it "transmodal", and what is no cortex neither."""
-    if re.match(r"subc|sub-c|cereb|basal|thal|brainstem|(sc|cbl|none|unknown|unassigned)$", network, re.IGNORECASE):
+    """By its name, "unimodal" for visual and somatomotor cortex, "transmodal" for the rest, and "" if it is unclear."""
+    if re.search(r"sub-?cort|cereb", network, re.IGNORECASE):
         return ""
-    is_unimodal = re.match(r"vis|som|sensorimotor|mot|(vi|vii|vas|smn?)$", network, re.IGNORECASE)
-    return "unimodal" if is_unimodal else "transmodal"
+    if re.search(r"vis|som(ato)?[ _-]?mot|motor|^(mot|v\d|vi|vii|vas|sm(n|hand|mouth)?)$", network, re.IGNORECASE):
+        return "unimodal"
+    named = r"att(n|ention)|sal|limb|cont|default|front|pariet|temp|operc|execut|language|^(dmn|fpn?|mf|[dv]an|con)$"
+    return "transmodal" if re.search(named, network, re.IGNORECASE) else ""

@@ -96,8 +96,8 @@ class Cohort:
         self.outcome = self.outcome or str(getattr(self.y, "name", None) or "the outcome")
         if isinstance(self.X, pd.DataFrame) and self.features is None and _has_text(self.X):
             self.X, self.features = None, self.X
-        if isinstance(self.atlas, pd.DataFrame):
-            self.atlas = Atlas(self.atlas.reset_index(drop=True))
+        if self.atlas is not None and not isinstance(self.atlas, Atlas):
+            self.atlas = Atlas.of(self.atlas)
         node_names = self.layout.node_names if self.layout else None
         self.feature_order = node_names or tuple(map(str, getattr(self.X, "columns", ())))
         if isinstance(self.covariates, Mapping) and any(hasattr(own, "iloc") for own in self.covariates.values()):
@@ -162,7 +162,8 @@ class Cohort:
         """What clinical models read: `features`, or else X."""
         if self.features is not None:
             return self.features
-        return pd.DataFrame(self.X, columns=self.feature_order or [f"x{place}" for place in range(self.X.shape[1])])
+        names = () if self.layout else self.feature_order
+        return pd.DataFrame(self.X, columns=names or [f"x{place}" for place in range(self.X.shape[1])])
 
     def _join_by_index(self) -> pd.Index | None:
         inputs = {name: given for name, given in vars(self).items() if isinstance(given, pd.Series | pd.DataFrame)}

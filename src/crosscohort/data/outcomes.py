@@ -92,7 +92,10 @@ def split_events(y: Any) -> tuple[Any, np.ndarray] | None:
     if len(names) < 2:
         return None
     if not {"event", "time"} <= set(names) and (len(names) > 2 or y[names[0]].dtype != bool):
-        raise InputError(f"A time-to-event y needs the fields 'event' and 'time'; got {some(names)}.")
+        raise InputError(
+            f"A time-to-event y needs the fields 'event' and 'time', and a battery needs `higher_is_better`; "
+            f"got {some(names)}."
+        )
     event, time = ("event", "time") if {"event", "time"} <= set(names) else names
     if y[time].dtype.kind in "mM":
         raise InputError("The times in y must be numbers in the horizon's unit, such as y['time'].dt.days.")

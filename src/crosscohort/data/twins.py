@@ -37,14 +37,15 @@ def find_twins(X: np.ndarray, others: np.ndarray | None = None) -> list[tuple[in
     return pairs
 
 
-def misalignment(X: np.ndarray, others: np.ndarray) -> float | None:
-    """The correlation of two cohorts' mean connectomes, if both have a clear pattern and it is not the same."""
+def pattern(X: np.ndarray) -> np.ndarray | None:
+    """The mean connectome, if it stands clear of the noise."""
     if X.shape[1] < FEWEST_FEATURES:
         return None
-    means = [_mean(cohort) for cohort in (X, others)]
-    for cohort, mean in zip((X, others), means, strict=True):
-        noise = np.nanmean((cohort - mean) ** 2) / len(cohort)
-        if mean.var() <= 5 * noise:
-            return None
-    r = float(np.corrcoef(means)[0, 1])
+    mean = _mean(X)
+    return mean if mean.var() > 5 * np.nanmean((X - mean) ** 2) / len(X) else None
+
+
+def misalignment(ours: np.ndarray | None, theirs: np.ndarray | None) -> float | None:
+    """The correlation of two patterns, if both are there and they are not the same."""
+    r = 1.0 if ours is None or theirs is None else float(np.corrcoef(ours, theirs)[0, 1])
     return r if r < ALIGNED else None

@@ -196,7 +196,9 @@ def load_model(path: str | Path) -> FittedModel:
     """Open a model file. It holds numbers and text only, so no code is run."""
     try:
         with safe_open(require_file(Path(path)), "numpy") as file:
-            manifest = json.loads((file.metadata() or {})["crosscohort"])
+            if "crosscohort_base" in (metadata := file.metadata() or {}):
+                raise InputError(f"{path} is a base model. Name it in `base`, or open it with load_base_model.")
+            manifest = json.loads(metadata["crosscohort"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if manifest["format"] > FORMAT or manifest["kind"] not in KINDS:
             raise InputError(f"{path} was written by crosscohort {manifest['crosscohort']}. Upgrade to open it.")

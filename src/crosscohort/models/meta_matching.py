@@ -10,6 +10,7 @@ import numpy as np
 
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.tables import column_key
+from crosscohort.data.twins import misalignment, pattern
 from crosscohort.errors import InputError, suggest
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.ukbb import load_base_model
@@ -99,6 +100,11 @@ class MetaMatching(ConnectomeRegressor):
         if isinstance(base := self.loaded_base(), BaseModel):
             base.check_inputs(cohort.X.shape[1], cohort.layout)
             self._kept(base.outputs)
+            if (r := misalignment(base.pattern, pattern(cohort.X))) is not None:
+                raise InputError(
+                    f"these connectomes do not line up with the base model's: their means correlate at {r:.2f}. The "
+                    "likely cause is another `edge_order` or node order."
+                )
 
     def loaded_base(self) -> Any:
         self.check_options()
@@ -110,7 +116,7 @@ class MetaMatching(ConnectomeRegressor):
 
     def named_outputs(self, X: np.ndarray) -> dict[str, np.ndarray]:
         """Each output that it uses, as (n_people,)."""
-        outputs = self.loaded_base()(X)
+        outputs = _call(self.loaded_base(), X)
         names = _names(self.loaded_base(), outputs)
         return {names[place]: outputs[:, place] for place in self._kept(names)}
 
@@ -132,7 +138,7 @@ class MetaMatching(ConnectomeRegressor):
         return kept
 
     def _outputs(self, X: np.ndarray, base: Any) -> np.ndarray:
-        outputs = np.asarray(base(X), dtype=float)
+        outputs = _call(base, X)
         return outputs[:, self._kept(_names(base, outputs))]
 
     def _solver(self, X: np.ndarray, base: Any, families: Any, sites: Any) -> "MatchingSolver":
@@ -145,6 +151,10 @@ class MetaMatching(ConnectomeRegressor):
 
 class BestOutput(MetaMatching):
     """A least-squares line from the one output that correlates most with the outcome among the training people."""
+
+
+def _call(base: Any, X: np.ndarray) -> np.ndarray:
+    return np.asarray(base(X), dtype=float).reshape(len(X), -1)
 
 
 def _names(base: Any, outputs: np.ndarray) -> Sequence[str]:

@@ -28,7 +28,12 @@ def of_result(findings: Findings, row: Any, q: float, n_tests: int) -> Iterator[
             f"below zero. Set folds to {min(row.n // SMALLEST_FOLD, 10)} for a fairer figure."
         )
     if row.value <= 0 or row.p >= LEVEL:
-        if row.high > 0.2:
+        if row.scheme == "external" and row.low > 0:
+            yield (
+                f"The predictions do follow the outcome (r = {number(row.value)}), but models trained on permuted "
+                "outcomes do as well too often to credit the training."
+            )
+        elif row.high > 0.2:
             yield f"This does not rule prediction out: the interval reaches r = {number(row.high)}."
         return
     if row.low <= 0:

@@ -146,7 +146,8 @@ def _maps(findings: Findings) -> Iterator[str]:
         yield (
             "Brain maps were Haufe weights: each edge's covariance with the predictions for the training people, "
             f"averaged over up to {MOST_FITS} training sets. Network blocks and the agreement between cohorts were "
-            f"tested against maps from permuted outcomes, at one scale and on up to {FITS_PER_PERMUTATION} such sets."
+            f"tested against maps from permuted outcomes, on up to {FITS_PER_PERMUTATION} such sets; a block also had "
+            "to pass a permutation of the predictions."
         )
     if findings.tables["map_similarity"]["p_spin"].notna().any():
         yield "The spin test rotated the cortical nodes, mirrored between hemispheres, and matched them one to one."

@@ -98,7 +98,13 @@ def _plan_lines(evaluation: Evaluation) -> list[str]:
             lines.append(f"  connectomes: {cohort.layout.n_nodes} nodes, stored as {cohort.layout.values}")
         columns = dict(cohort.covariates.items()) | ({} if cohort.features is None else dict(cohort.features.items()))
         lines += [f"  {name}: {_describe(column)}" for name, column in columns.items()]
-        if cohort.kind == "continuous":
+        if cohort.tests:
+            lines += [
+                f"  {name}: {_describe(pd.Series(own))}"
+                for name, own in zip(cohort.tests, cohort.battery.T, strict=True)
+            ]
+            lines.append(f"  outcome: their first component, which rises with {cohort.tests[0]}")
+        elif cohort.kind == "continuous":
             lines.append(f"  outcome {cohort.outcome}: {_describe(pd.Series(cohort.y))}")
         else:
             lines.append(f"  outcome: {outcome(row, cohort.follow_up)}")

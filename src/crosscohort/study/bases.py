@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.population import Population, pieces
-from crosscohort.data.twins import find_twins, misalignment
+from crosscohort.data.twins import find_twins
 from crosscohort.errors import InputError, count, some
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.training import Network, outline, train
@@ -61,16 +61,15 @@ def refuse_shared_people(population: Population, cohorts: Sequence[Cohort]) -> N
     for cohort in cohorts:
         if cohort.source == population.source:
             refuse(cohort, np.intersect1d(cohort.ids, population.ids), "is also in", "are also in")
+            if (cohort.families is None) != (population.family_labels is None):
+                raise InputError(
+                    f"Cohorts '{cohort.name}' and '{population.name}' share a table: name `family` for both."
+                )
             if cohort.families is not None and population.family_labels is not None:
                 is_related = np.isin(cohort.families, population.family_labels) & (cohort.families != "")
                 refuse(cohort, cohort.ids[is_related], "has a relative in", "have a relative in")
     comparable = [cohort for cohort in cohorts if cohort.X.shape[1] == population.X.shape[1]]
-    for number, (_, edges) in enumerate(pieces(population.X) if comparable else ()):
+    for _, edges in pieces(population.X) if comparable else ():
         for cohort in comparable:
-            if number == 0 and (r := misalignment(edges, cohort.X)) is not None:
-                raise InputError(
-                    f"Cohort '{cohort.name}' does not line up with the base cohort '{population.name}': their mean "
-                    f"connectomes correlate at {r:.2f}. The likely cause is another `edge_order` or node order."
-                )
             twins = sorted({row for row, _, _ in find_twins(cohort.X, edges)})
             refuse(cohort, cohort.ids[twins], "has the connectome of someone in", "have the connectome of someone in")

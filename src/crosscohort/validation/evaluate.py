@@ -207,6 +207,6 @@ def describe(plan: Plan) -> dict[str, pd.DataFrame]:
 def _of_outcome(cohort: Cohort) -> tuple[float, ...]:
     """Mean, SD, and the numbers with the event and lost by the horizon. An event's mean is its risk."""
     if cohort.kind == "continuous":
-        return cohort.y.mean(), cohort.y.std(ddof=1), np.nan, np.nan
+        return 0 if cohort.tests else cohort.y.mean(), cohort.y.std(ddof=1), np.nan, np.nan
     y, horizon = as_events(cohort.y), cohort.horizon or AT_ONCE
     return overall_rate(y, horizon), np.nan, cohort.happened.sum(), np.sum(status_at(y, horizon).weights == 0)

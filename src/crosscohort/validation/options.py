@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError
 
 from crosscohort.data.filters import BOUNDS
+from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, Problems, some, suggest
 
 
@@ -16,7 +17,8 @@ def _as_list(given: Any) -> Any:
 
 def without_repeats(given: Any) -> Any:
     names = _as_list(given)
-    return [name for place, name in enumerate(names) if name not in names[:place]]
+    keys = list(map(column_key, names))
+    return [name for place, name in enumerate(names) if keys[place] not in keys[:place]]
 
 
 def _check_rule(rule: Any) -> Any:

@@ -11,7 +11,7 @@ from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import Encoding, columns_of, shares
 from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
-from crosscohort.data.twins import FEWEST_FEATURES, misalignment
+from crosscohort.data.twins import FEWEST_FEATURES, misalignment, pattern
 from crosscohort.errors import InputError, some
 from crosscohort.stats.survival import as_events
 
@@ -93,7 +93,7 @@ def refuse_misaligned(*pair: Cohort) -> None:
         raise InputError(f"{both} have their labels in different orders. Give them one order, or one `atlas`.")
     if first.layout and second.layout and (first.layout.values == "other") != (second.layout.values == "other"):
         raise InputError(f'{both} hold different things: only one has values = "other".')
-    if (r := misalignment(first.X, second.X)) is not None:
+    if (r := misalignment(pattern(first.X), pattern(second.X))) is not None:
         raise InputError(
             f"{both} do not line up: their mean connectomes correlate at {r:.2f}. The likely cause is another "
             "edge order (`edge_order`) or node order in one of them."

@@ -192,7 +192,6 @@ def _external(plan: Plan, train: Enrolled, test: Enrolled) -> list[Trial]:
     _record_twins(plan, ours, theirs, twins, f"left out of the test in {theirs.name}")
     copies = [] if same_source else copied_rows(ours, theirs).tolist()
     if copies:
-        plan.overlaps.add(frozenset((ours.name, theirs.name)))
         plan.notes.append(
             f"In {theirs.name}, {count(len(copies))} have the very predictors and outcome of someone in {ours.name}. "
             "They are taken for the same people, and left out of that test."
@@ -200,6 +199,7 @@ def _external(plan: Plan, train: Enrolled, test: Enrolled) -> list[Trial]:
     seen = np.isin(test.families, test.families[[row for _, row, _ in twins] + copies])
     reasons[seen] = "the same person, or a relative, trained the model"
     out = reasons != ""
+    plan.overlaps |= {frozenset((ours.name, theirs.name))} if out.any() else set()
     plan.exclusions += exclusions(theirs.name, theirs.ids[out], reasons[out], f"test of models from {ours.name}")
     if len(set(test.families[~out])) < FEWEST_TO_TEST:
         plan.notes.append(f"{skipped}: fewer than {FEWEST_TO_TEST} unrelated people there are new to it.")

@@ -87,4 +87,4 @@ class Plan:
     exclusions: list[Exclusion] = field(default_factory=list)
     twins: list[tuple[str, str, str, str, float]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    overlaps: set[frozenset[str]] = field(default_factory=set)  # pairs of cohorts that share people
+    overlaps: set[frozenset[str]] = field(default_factory=set)  # pairs of cohorts that share people or families

@@ -33,6 +33,8 @@ class Maps(Options):
         cohort = next((own for own in evaluation.cohorts if own.atlas), None)
         if cohort is None or "network" not in cohort.atlas.nodes or cohort.atlas.nodes["network"].isna().any():
             raise InputError("[analyses.maps] needs an `atlas` that gives every node a `network`.")
+        if not all(own.atlas.nodes.equals(cohort.atlas.nodes) for own in evaluation.cohorts if own.atlas):
+            raise InputError("[analyses.maps] needs one `atlas` for all cohorts.")
         if (n_nodes := len(cohort.atlas.nodes)) * (n_nodes - 1) != 2 * cohort.X.shape[1]:
             raise InputError(f"The atlas has {n_nodes} nodes, which do not make {cohort.X.shape[1]:,} edges.")
         return self.models or suited

@@ -33,6 +33,7 @@ class Haufe:
     people: np.ndarray  # (n_people,)
     tested: np.ndarray  # (n_people,)
     null: np.ndarray  # (n_permutations, n_people)
+    orders: np.ndarray  # (n_permutations, n_people) that made them
     unadjusted: np.ndarray | None
     outputs: dict[str, np.ndarray]  # of a base model
 
@@ -67,7 +68,8 @@ def haufe_of(model: Any, trial: Trial, evaluation: Evaluation, n_permutations: i
         return reduce(np.add, Parallel(jobs, prefer="threads", return_as="generator")(calls)) / len(sets)
 
     true, known = engine.y[None], ~np.isnan(cohort.X)
-    both = np.concatenate([true, engine.permuted(engine.orders(n_permutations))])
+    orders = engine.orders(n_permutations)
+    both = np.concatenate([true, engine.permuted(orders)])
     tested = np.concatenate(
         [weights(own, few, engine.adjustment) for own in np.split(both, range(2500, len(both), 2500))]
     )
@@ -78,6 +80,7 @@ def haufe_of(model: Any, trial: Trial, evaluation: Evaluation, n_permutations: i
         weights(true, trains, engine.adjustment)[0],
         tested[0],
         tested[1:],
+        orders,
         weights(true, trains, None)[0] if adjust_for else None,
         getattr(model, "named_outputs", lambda X: {})(cohort.X),
     )
@@ -89,4 +92,4 @@ def _one_fit(solver: Solver, outcomes: np.ndarray, trains: np.ndarray, columns: 
     partition = np.r_[np.where(trains, TRAIN_ONLY, ABSENT), np.where(trains, 0, ABSENT)]
     predicted = solver(np.tile(targets, 2), np.tile(partition, (len(targets), 1))).predicted[:, len(trains) :]
     centred = predicted - predicted.mean(axis=1, where=trains, keepdims=True)
-    return np.where(trains, centred, 0) / (trains.sum() - 1)
+    return np.where(trains & (np.abs(centred) > 1e-12 * np.abs(targets).max()), centred, 0) / (trains.sum() - 1)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, product
+from math import comb
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +35,7 @@ class Spinner:
         if not n_spins or not {*SPHERE, "hemisphere"} <= set(nodes):
             return None
         side = nodes["hemisphere"].astype(str).str[0].str.upper()
-        cortex = np.flatnonzero(nodes[list(SPHERE)].notna().all(axis=1) & side.isin(["L", "R"]))
+        cortex = np.flatnonzero((nodes[list(SPHERE)].abs().sum(axis=1, skipna=False) > 0) & side.isin(["L", "R"]))
         if side.iloc[cortex].nunique() < 2:
             return None
         turned = spins(nodes[list(SPHERE)].to_numpy(float)[cortex], (side == "L").to_numpy()[cortex], n_spins, rng)
@@ -61,11 +62,12 @@ class MapTables:
 
     def all(self) -> dict[str, Any]:
         blocks = pd.concat(map(self._blocks, self.maps.values()))
+        is_joint = len(self.maps) > 1 and len(self._pairs) == comb(len(self.maps), 2)
         return {
             "map_edges": pd.concat(map(self._edges, self.maps.values())),
             "map_regions": pd.concat(map(self._regions, self.maps.values())),
             "map_blocks": blocks,
-            "map_conjunction": conjunction(blocks) if len(self.maps) > 1 and not self.overlaps else [],
+            "map_conjunction": conjunction(blocks) if is_joint and blocks["q"].notna().all() else [],
             "map_similarity": self._similarity(),
             "map_signs": self._signs(),
             "map_hierarchy": [
@@ -110,9 +112,10 @@ class MapTables:
 
     def _blocks(self, haufe: Haufe) -> pd.DataFrame:
         by_person, names = self._scales.blocks(haufe.X), self.nodes["network"].unique()
-        # At unit length: a model that predicts is shrunk less than one of noise, which would lift every block.
-        observed, null = (np.abs(unit(own) @ by_person) for own in (haufe.tested, haufe.null))
-        p = np.array([permutation_p(*pair) for pair in zip(observed, null.T, strict=True)])
+        # A model that predicts is shrunk less than one of noise, which alone would lift every block past the first
+        # null. The second has the true predictions, dealt out to other people.
+        observed, nulls = np.abs(haufe.tested @ by_person), (haufe.null, haufe.tested[haufe.orders])
+        p = np.max([list(map(permutation_p, observed, np.abs(null @ by_person).T)) for null in nulls], axis=0)
         signs = {sign: self._summaries[haufe.cohort][f"network_{sign}"] for sign in ("positive", "negative")}
         ends = {
             key: np.asarray(names)[own]
@@ -145,7 +148,8 @@ class MapTables:
                         "r_cortex": spun[number, place, 0],
                         "p_spin": permutation_p(spun[number, place, 0], spun[number, place, 1:]),
                     }
-                yield row
+                is_flat = min(np.ptp(self._summaries[own][scale]) for own in (cohort, other)) == 0
+                yield {key: row[key] for key in ("cohort", "other", "scale")} | {"r": np.nan} if is_flat else row
 
     def _permuted_similarities(self) -> dict[tuple[str, str], np.ndarray]:
         """For each pair (n_scales, 1 + n_permutations), with the true outcomes first."""
@@ -181,6 +185,7 @@ def by_hierarchy(edges: np.ndarray, nodes: pd.DataFrame, cohort: str) -> Iterato
     """The mean of the blocks within a unimodal network, within a transmodal one, and between one of each."""
     codes, names = pd.factorize(nodes["network"])
     members, level = np.eye(len(names))[codes] / np.bincount(codes), np.array(list(map(hierarchy, names)))
+    level[np.bincount(codes) < 2] = ""
     blocks = members.T @ to_matrix(edges, len(nodes)) @ members  # with the zeros of the diagonal, as in the paper
     if {"unimodal", "transmodal"} <= set(level):
         for own in ("unimodal", "transmodal"):

@@ -42,7 +42,7 @@ class Stage(NamedTuple):
 
 def prepare(X: np.ndarray, is_unit: bool = True) -> np.ndarray:
     """A float32 copy in which a gap has the person's mean edge; if `is_unit`, centred on it and of unit length."""
-    X, gaps = np.array(X, dtype=np.float32), np.isnan(X)
+    X, gaps = np.array(X, dtype=np.float32), ~np.isfinite(X)
     X[gaps] = 0
     means = (X.sum(axis=1, dtype=float) / (X.shape[1] - gaps.sum(axis=1)).clip(min=1)).astype(np.float32)[:, None]
     np.copyto(X, means, where=gaps)
@@ -59,6 +59,7 @@ class BaseModel:
     values : what its layers take: "z", "r" or "other"
     nodes : the names of its nodes, if known; atlas : the named atlas that it is for, if any
     about : how it was made, and how well it did
+    pattern : (n_edges,) the mean connectome of its training people, if known
     """
 
     outputs: Sequence[str]
@@ -69,6 +70,7 @@ class BaseModel:
     nodes: Sequence[str] | None = None
     atlas: str | None = None
     about: Mapping[str, Any] = field(default_factory=dict)
+    pattern: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return f"<Base model '{self.about.get('name', '')}' of {len(self.outputs)} outputs>"
@@ -77,6 +79,8 @@ class BaseModel:
         return self  # it never changes, and scikit-learn copies options for every fit
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
+        if np.ndim(X) != 2:
+            raise InputError(f"A base model takes a row of edges for each person; got shape {np.shape(X)}.")
         self.check_inputs(np.shape(X)[1], None)
         found = np.empty((len(X), len(self.outputs)))
         for rows, own in pieces(np.asarray(X)):
@@ -113,7 +117,8 @@ class BaseModel:
             for part, values in layer._asdict().items()
         }
         stages = [{"n_layers": len(stage.layers), "n_read": stage.n_read} for stage in self.stages]
-        return arrays, vars(self) | {"stages": stages}
+        arrays |= {} if self.pattern is None else {"base.pattern": self.pattern.astype(np.float32, order="C")}
+        return arrays, vars(self) | {"stages": stages, "pattern": None}
 
     @classmethod
     def from_parts(cls, arrays: Mapping[str, np.ndarray], manifest: Mapping[str, Any]) -> Self:
@@ -127,7 +132,7 @@ class BaseModel:
             n_outputs += trial.shape[1] * bool(np.isfinite(trial).all())
         if n_outputs != len(manifest["outputs"]):
             raise ValueError("the base model's layers are damaged")
-        return cls(**{**manifest, "stages": stages})
+        return cls(**{**manifest, "stages": stages, "pattern": arrays.get("base.pattern")})
 
     def to_bytes(self) -> bytes:
         arrays, manifest = self.parts()
@@ -137,7 +142,9 @@ class BaseModel:
 def read_base_model(path: Path) -> BaseModel:
     try:
         with safe_open(require_file(path), "numpy") as file:
-            manifest = json.loads((file.metadata() or {})["crosscohort_base"])
+            if "crosscohort" in (metadata := file.metadata() or {}):
+                raise InputError(f"{path} is a finished model, not a base model. Those are called base-*.safetensors.")
+            manifest = json.loads(metadata["crosscohort_base"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if manifest["format"] > FORMAT:
             raise InputError(f"{path} was written by a later crosscohort. Upgrade to open it.")

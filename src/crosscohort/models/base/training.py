@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from crosscohort.data.population import Population
+from crosscohort.data.population import AT_A_TIME, Population
+from crosscohort.data.twins import pattern
 from crosscohort.errors import InputError, Problems, count, some
 from crosscohort.models.base.model import BaseModel, Layer, Stage, prepare
 from crosscohort.models.kernel_ridge import ALPHAS, RidgeSolver, correlation_kernel
@@ -33,7 +34,9 @@ def as_targets(phenotypes: pd.DataFrame) -> pd.DataFrame:
     problems, columns = Problems(), dict[str, pd.Series]()
     for name, column in phenotypes.items():
         levels = [] if pd.api.types.is_numeric_dtype(column) else sorted(column.dropna().unique(), key=str)
-        if column.count() < FEWEST_PER_PHENOTYPE or column.nunique() < 2:
+        if not levels and np.isinf(column.astype(float)).any():
+            problems.add(f"The phenotype '{name}' has infinite values. Use NaN for what is missing.")
+        elif column.count() < FEWEST_PER_PHENOTYPE or column.nunique() < 2:
             problems.add(f"The phenotype '{name}' must vary, among {FEWEST_PER_PHENOTYPE} or more people who have it.")
         elif len(levels) > 10:
             problems.add(f"The phenotype '{name}' has {len(levels)} categories: {some(levels)}. Group them.")
@@ -56,11 +59,12 @@ def outline(population: Population, name: str, network: Network | None) -> BaseM
         )
     if network:
         _torch_training()
+    typical = pattern(population.X[np.unique(np.linspace(0, len(population) - 1, AT_A_TIME, dtype=int))])
     layout, outputs = population.layout, list(as_targets(population.phenotypes))
     origin = {"cohort": population.name, "n_people": len(population), "simulated": population.simulated}
     about = {"name": name, "kind": "network" if network else "ridge"} | origin
     values, nodes = "other" if layout and layout.values == "other" else "z", layout.node_names if layout else None
-    return BaseModel(outputs, population.X.shape[1], values=values, nodes=nodes, about=about)
+    return BaseModel(outputs, population.X.shape[1], values=values, nodes=nodes, about=about, pattern=typical)
 
 
 def train(
@@ -89,6 +93,7 @@ def _ridges(
 ) -> tuple[Stage, np.ndarray]:
     """Also each person's prediction (n_people, n_phenotypes) from the inner fold that held them out."""
     X = population.X[np.arange(len(population))]
+    X = np.where(np.isfinite(X), X, np.nan)
     solver = RidgeSolver(correlation_kernel(X), np.array(ALPHAS), population.families, None, seed)
     duals, held_out = np.zeros(targets.shape), np.full(targets.shape, np.nan)
     for has in np.unique(~np.isnan(targets), axis=1).T:  # phenotypes of the same people share their work

@@ -104,7 +104,9 @@ def read_pickle(path: Path, convert: Callable[[Any], Any]) -> Any:
         except InputError:
             raise
         except Exception as error:  # a damaged pickle can raise nearly anything
-            raise InputError(f"{path} is not a whole base model ({error}). Download it again.") from None
+            raise InputError(
+                f"{path} is not a whole base model ({error}). Check the path, or download it again."
+            ) from None
 
 
 def _zipped(file: BinaryIO, path: Path) -> Any:

@@ -60,17 +60,25 @@ def _section(findings: Findings, model: str, gallery: Gallery) -> dict[str, Any]
 
 
 def _summary(findings: Findings, model: str, own: dict[str, pd.DataFrame]) -> str:
-    blocks, edges, sentences = own["blocks"], own["similarity"].query("scale == 'edge'"), []
+    blocks, edges, sentences = own["blocks"], own["similarity"].query("scale == 'edge'").dropna(subset="r"), []
     tests = findings.summary.query("model == @model and scheme == 'cv'")
     if failed := list(tests.loc[(tests["p"] >= 0.05) | (tests["value"] <= 0), "train"]):
         sentences.append(f"There is no evidence of prediction in {listed(failed)}, so a map from there may be noise.")
+    if empty := [name for name, weights in own["edges"].groupby("cohort")["weight"] if not weights.any()]:
+        sentences.append(f"The map of {listed(empty)} is empty: the model had nothing to go on.")
+    if own["similarity"].empty and blocks["cohort"].nunique() > 1:
+        sentences.append("The cohorts share people or families, so their maps were not compared.")
     if blocks["q"].notna().any():
         found = (blocks["q"] < 0.05).groupby(blocks["cohort"], sort=False).sum()
-        where = listed([f"{n} in {cohort}" if len(found) > 1 else str(n) for cohort, n in found.items()])
+        where = (
+            listed([f"{n}" + f" in {cohort}" * (len(found) > 1) for cohort, n in found.items()])
+            if found.any()
+            else "none"
+        )
         sentences.append(f"Of {len(blocks) // len(found)} network blocks, {where} stand out from permuted outcomes.")
-        if len(both := own["conjunction"]):
+        if len(both := own["conjunction"]) and found.any():
             sentences.append(
-                f"{both['in_all'].sum()} do so in all cohorts with one sign, and {both['in_any'].sum()} in any."
+                f"In all cohorts and with one sign: {both['in_all'].sum()}. In any: {both['in_any'].sum()}."
             )
     if len(edges):
         sentences.append(

@@ -42,7 +42,7 @@ def _rows_of_brains(
     grid, halves = figure.subplots(len(cohorts), 2 * n_views, squeeze=False, gridspec_kw=spacing), []
     for panels, (cohort, own) in zip(grid, cohorts, strict=True):
         for half, sign in zip(np.split(panels, 2), COLOURS, strict=True):
-            half[0].set_title(f"{short(cohort, 24)}, {sign}", size=9, pad=2)
+            half[0].set_title(f"{short(cohort, 24)}, {sign}", size=9, pad=2, zorder=5)
             halves.append((half, sign, _strengths(own, sign)))
     return figure, halves
 

@@ -102,7 +102,7 @@ class Lineup:
 
 def named_columns(cohort: Cohort) -> pd.DataFrame:
     """The columns that a formula may name, by id."""
-    parts = [cohort.table] * (cohort.features is not None or bool(cohort.feature_order and not cohort.layout))
+    parts = [cohort.table] if cohort.features is not None or (cohort.feature_order and not cohort.layout) else []
     table = pd.concat([*parts, cohort.covariates], axis=1)
     return table.loc[:, ~table.columns.duplicated()].set_axis(cohort.ids)
 
