@@ -6,7 +6,7 @@ import pytest
 from crosscohort import CPM, run
 from crosscohort.data.connectomes import read_mask
 from crosscohort.data.edges import Layout, to_upper
-from crosscohort.data.twins import find_twins, misalignment
+from crosscohort.data.twins import find_twins, misalignment, pattern
 from crosscohort.report.verdict import verdicts
 from crosscohort.stats.splits import each_split
 from crosscohort.study.file import read_study
@@ -42,8 +42,8 @@ def test_the_two_repeated_people_and_the_wrong_triangle_are_found(shared):
     with np.load(shared / "data/abide/edges.npz") as stack:
         ids, edges = stack["ids"], stack["edges"].astype(np.float32)
     assert [{ids[i], ids[j]} for i, j, _ in find_twins(edges)] == [{"50279", "50286"}, {"50578", "50602"}]
-    assert misalignment(edges[:30], edges[-30:]) is None
-    assert abs(misalignment(edges[:30], to_upper(edges[-30:], "lower"))) < 0.1
+    assert misalignment(pattern(edges[:30]), pattern(edges[-30:])) is None
+    assert abs(misalignment(pattern(edges[:30]), pattern(to_upper(edges[-30:], "lower")))) < 0.1
 
 
 def test_a_published_mask_is_read(shared):
