@@ -24,6 +24,7 @@ from crosscohort import (
 )
 from crosscohort.cli import main
 from crosscohort.data.population import Population, StreamedEdges
+from crosscohort.demo import write_demo
 from crosscohort.models.base import network
 from crosscohort.models.base.training import Network, train
 from crosscohort.models.meta_matching import BestOutput
@@ -275,6 +276,16 @@ def test_meta_matching_takes_a_binary_outcome(base, tmp_path):
     assert results.summary["value"].item() > 0.8
     (tmp_path / "model").write_bytes(results.models["meta_matching", "all"].to_bytes())
     assert load_model(tmp_path / "model").predict(X) == pytest.approx(results.models["meta_matching", "all"].predict(X))
+
+
+def test_the_cognition_demo_shows_what_a_base_model_is_for(tmp_path):
+    study = write_demo("cognition", tmp_path)
+    study.write_text(study.read_text().replace("permutations = 1000", "permutations = 0").partition("[analyses")[0])
+    results = run(study)
+    r = results.summary.query("scheme == 'cv'").groupby("model")["value"].mean()
+    assert results.simulated
+    assert len({tuple(model.manifest["battery"]) for model in results.models.values()}) == 3
+    assert r["meta_matching"] > r["kernel_ridge"] + 0.1
 
 
 def related(table, X):

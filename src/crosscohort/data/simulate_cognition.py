@@ -7,16 +7,16 @@ from numpy.random import Generator
 from crosscohort.data.simulate import Simulation
 
 N_POPULATION, N_TRAITS, N_FACETS = 1000, 8, 4  # the first traits are facets of cognition
-PHENOTYPES = {  # the trait that each one measures
-    **dict.fromkeys(["reasoning", "puzzles"], 0),
-    **dict.fromkeys(["recall", "pairs"], 1),
-    **dict.fromkeys(["speed", "attention"], 2),
-    **dict.fromkeys(["vocabulary", "education"], 3),
-    **dict.fromkeys(["grip", "fitness"], 4),
-    **dict.fromkeys(["sleep", "mood"], 5),
-    **dict.fromkeys(["alcohol", "smoking"], 6),
-    **dict.fromkeys(["height", "weight"], 7),
-}
+PHENOTYPES = [  # for each trait, one that rises with it and one that falls
+    ("reasoning", "puzzle_errors"),
+    ("recall", "pair_errors"),
+    ("symbols", "response_time"),
+    ("vocabulary", "reading_errors"),
+    ("grip", "resting_pulse"),
+    ("sleep", "worry"),
+    ("diet", "smoking"),
+    ("walking", "weight"),
+]
 CLINICS = {  # size, and each test's loading on cognition
     "early": (145, {"flanker": 0.7, "picture_memory": 0.7, "reading": 0.8, "card_sort": 0.6}),
     "mixed": (101, {"digit_symbol": 0.8, "matrices": 0.7, "reaction_time": -0.6}),
@@ -36,7 +36,7 @@ def simulate_cognition(rng: Generator) -> Simulation:
     patterns = 0.4 * (by_block + by_block.mT)[:, network[rows], network[columns]] + rng.normal(
         size=(len(by_block), len(rows))
     )
-    expressed = np.c_[0.006 * (traits + rng.normal(0, 0.8, traits.shape)), rng.normal(0, 0.015, (n_people, 20))]
+    expressed = np.c_[0.0045 * (traits + rng.normal(0, 0.5, traits.shape)), rng.normal(0, 0.015, (n_people, 20))]
     edges = 0.1 + 0.3 * (network[rows] == network[columns]) + rng.normal(0, 0.08, len(rows))
     edges = edges + expressed @ patterns + rng.normal(0, 0.18, (n_people, len(rows)))
 
@@ -50,8 +50,11 @@ def simulate_cognition(rng: Generator) -> Simulation:
         "age": age.round(1),
     }
     visits = (sample == "population") & (rng.random((4, n_people)) < [[1], [0.9], [0.8], [0.7]])
-    for name, trait in PHENOTYPES.items():
-        people[name] = measure(traits[:, trait], 0.8, visits[trait % 4])
+    for trait, names in enumerate(PHENOTYPES):
+        people |= {
+            name: measure(traits[:, trait], own, visits[trait % 4])
+            for name, own in zip(names, (0.8, -0.8), strict=True)
+        }
     for clinic, (_, battery) in CLINICS.items():
         people |= {test: measure(cognition, loading, sample == clinic) for test, loading in battery.items()}
     return Simulation(pd.DataFrame(people), edges.astype(np.float16), nodes)
