@@ -225,6 +225,15 @@ def test_a_signal_gets_a_small_p_in_every_scheme():
     assert results.tables["null"]["value"].mean() == pytest.approx(0.5, abs=0.02)
 
 
+def test_permuted_outcomes_stay_stratified(monkeypatch):
+    n_events, settle = set(), TableModel._settle
+    monkeypatch.setattr(
+        TableModel, "_settle", lambda self, *rest: (n_events.add(rest[2].happened.sum()), settle(self, *rest))
+    )
+    validate(Logistic("none"), Cohort(cohort(40).X, np.arange(40) < 12), **QUICK | {"permutations": 5})
+    assert n_events == {9, 12}
+
+
 def test_one_strong_model_of_three_is_not_lost_to_the_floor_of_p():
     X = np.random.default_rng(0).normal(size=(200, 1))
     here, there = Cohort(X[:100], abs(X[:100, 0]) > 0.8), Cohort(X[100:], abs(X[100:, 0]) > 0.8, name="b", role="test")

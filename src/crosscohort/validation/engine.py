@@ -81,12 +81,15 @@ class Engine:
         queue = schedule.argsort(axis=None, kind="stable")
         permutation, partition = queue // schedule.shape[1], schedule.ravel()[queue]
         tasks = (
-            (self.permuted(orders[permutation[start:stop]]), self.trial.folds[partition[start:stop]])
+            self._null_task(solver, orders[permutation[start:stop]], self.trial.folds[partition[start:stop]])
             for start, stop in self._batches(partition, solver)
         )
         solve = self._solve
         scores = np.concatenate(list(self._map(lambda *task: score(solve(*task)[0]), solver, tasks, advance)))
         return scores[queue.argsort()].reshape(*schedule.shape, -1)
+
+    def _null_task(self, solver: Any, orders: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.permuted(orders), folds
 
     def permuted(self, orders: np.ndarray) -> np.ndarray:
         """Outcomes for each order of the first cohort. An external one keeps its own. Residuals move."""

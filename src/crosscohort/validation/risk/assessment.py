@@ -34,7 +34,7 @@ class RiskAssessment(Assessment):
 
     @property
     def null_names(self) -> list[str]:
-        """Permuted outcomes are not stratified over the folds, which would handicap the other scores."""
+        """Only a ranking has a level of chance that a permutation can stand for."""
         return [name for name in self.names if name in RANKINGS]
 
     @property

@@ -43,6 +43,11 @@ class RiskEngine(Engine):
             found[name] = HeldRisks.stack([held for held, _ in joined]), _concatenate([own for _, own in joined], 0)
         return found
 
+    def _null_task(self, solver: Panel, orders: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Folds that were stratified on the outcome move with it, but for a batched solver, which must share them."""
+        is_moved = solver.one_by_one and isinstance(self.protocol.folds, int)
+        return self.permuted(orders), np.take_along_axis(folds, orders, axis=1) if is_moved else folds
+
     def fixed(self, scores: np.ndarray, risks: np.ndarray, cutoff: float | np.ndarray) -> HeldRisks:
         """Predictions that no partition changes, for the last people of the trial, as if held out in each."""
         folds, padding = self.trial.folds, (len(self.y) - scores.shape[-1], 0)
