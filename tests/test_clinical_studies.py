@@ -20,7 +20,7 @@ NAPLS = "participant_id,age,bacs,hvlt,p1,p2,gfs_decline,family_history,life_even
 
 
 def test_the_report_of_two_trials(clinic):
-    clinic.table = clinic.table.rename(columns={"trial": "trial"}).replace({"site": {"A": "<script>", "B": "=1+1"}})
+    clinic.table = clinic.table.replace({"site": {"A": "<script>", "B": "=1+1"}})
     models = '[models.cox]\n[models.logistic]\n[models.rbf]\nkind = "svm"\nkernel = "rbf"\nC = 1\ngamma = 0.1'
     study = clinic.write('site = "site"', models=models, validation='recalibrate = ["centre"]', trials=True)
     results = run(study, clinic.folder / "out", jobs=1)

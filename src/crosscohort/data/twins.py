@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from crosscohort.stats.missing import column_means
+
 ONE_PERSON, IDENTICAL = 0.8, 0.9999
 FEWEST_FEATURES = 45  # with fewer, strangers reach ONE_PERSON by chance
 MOST_SCANS = 10  # whoever resembles more shares a site or a pattern with them, not a brain
@@ -18,8 +20,7 @@ def _deviations(X: np.ndarray) -> np.ndarray:
 
 
 def _mean(X: np.ndarray) -> np.ndarray:
-    known = ~np.isnan(X)
-    return (X.sum(axis=0, where=known, dtype=float) / known.sum(axis=0).clip(min=1)).astype(X.dtype)
+    return column_means(X, 0).astype(X.dtype)
 
 
 def find_twins(X: np.ndarray, others: np.ndarray | None = None) -> list[tuple[int, int, float]]:

@@ -9,13 +9,14 @@ Company: `companions()` may name estimators that should be scored beside it.
 Speed: an estimator may offer `batched(X, **metadata)`, which returns a `Solver`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from crosscohort.errors import some
 from crosscohort.stats.splits import codes
 
 # Artefacts that the report speaks of.
@@ -71,13 +72,22 @@ class ConnectomeRegressor(RegressorMixin, BaseEstimator):
         return check_array(X, **_FEATURES)
 
 
-def group_codes(labels: Any, name: str, n_people: int) -> np.ndarray | None:
-    """Families or sites, as passed to `fit`, as codes."""
+def group_codes(families: Any, sites: Any, n_people: int) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Families and sites, as passed to `fit`, as codes."""
+    return _codes_of(families, "families", n_people), _codes_of(sites, "sites", n_people)
+
+
+def _codes_of(labels: Any, name: str, n_people: int) -> np.ndarray | None:
     if labels is None:
         return None
     if np.shape(labels) != (n_people,):
         raise ValueError(f"{name} must have one label for each of {n_people} people; got {np.shape(labels)}.")
     return codes(labels)
+
+
+def check_choice(model: Any, name: str, allowed: Sequence[object]) -> None:
+    if getattr(model, name) not in allowed:
+        raise ValueError(f"{name} must be one of {some(allowed)}; got {getattr(model, name)!r}.")
 
 
 def candidates(option: Any, name: str, below: float = np.inf) -> np.ndarray:

@@ -60,7 +60,7 @@ class KernelRidge(ConnectomeRegressor):
 
     def _solver(self, X: np.ndarray, families: Any, sites: Any) -> "RidgeSolver":
         alphas = candidates(self.alpha, "alpha")
-        families, sites = group_codes(families, "families", len(X)), group_codes(sites, "sites", len(X))
+        families, sites = group_codes(families, sites, len(X))
         return RidgeSolver(correlation_kernel(X), alphas, families, sites, self.random_state)
 
 

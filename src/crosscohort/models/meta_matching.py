@@ -116,8 +116,9 @@ class MetaMatching(ConnectomeRegressor):
 
     def named_outputs(self, X: np.ndarray) -> dict[str, np.ndarray]:
         """Each output that it uses, as (n_people,)."""
-        outputs = _call(self.loaded_base(), X)
-        names = _names(self.loaded_base(), outputs)
+        base = self.loaded_base()
+        outputs = _call(base, X)
+        names = _names(base, outputs)
         return {names[place]: outputs[:, place] for place in self._kept(names)}
 
     @property
@@ -143,7 +144,7 @@ class MetaMatching(ConnectomeRegressor):
 
     def _solver(self, X: np.ndarray, base: Any, families: Any, sites: Any) -> "MatchingSolver":
         outputs, alphas = self._outputs(X, base), candidates(self.alpha, "alpha")
-        inner = group_codes(families, "families", len(X)), group_codes(sites, "sites", len(X)), self.random_state
+        inner = *group_codes(families, sites, len(X)), self.random_state
         on_edges = RidgeSolver(correlation_kernel(X), alphas, *inner) if self.blend else None
         on_outputs = RidgeSolver(correlation_kernel(outputs), alphas, *inner)
         return MatchingSolver(outputs, on_outputs, on_edges, isinstance(self, BestOutput))

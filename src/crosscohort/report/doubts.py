@@ -9,9 +9,10 @@ import pandas as pd
 from crosscohort.errors import count
 from crosscohort.models.contract import UNINFORMED
 from crosscohort.report import lookup
-from crosscohort.report.lookup import LEVEL, of_trial, pick, predicts, score
+from crosscohort.report.lookup import of_trial, pick, predicts, score
 from crosscohort.report.words import METRIC_NAMES, number, p_phrase, span, trial_name, with_interval
 from crosscohort.stats.heldout import SMALLEST_FOLD
+from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import Findings
 
 

@@ -16,6 +16,7 @@ BLUE, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#8A8F98", "#1F2430"
 COLOURS = [BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK, "#882255", "#999933"]
 MARKERS, DASHES = "oDs^vPX<>", ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5))]
 WIDTH = 8.6
+MOST_IN_FOREST = 16  # rows
 STYLE: dict[Any, Any] = {
     "font.size": 9.5,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
@@ -52,6 +53,24 @@ def rows_figure(n_rows: int) -> Figure:
     return Figure(figsize=(WIDTH, 0.95 + 0.25 * n_rows), layout="constrained")
 
 
+def panel_figure(
+    n_panels: int, most_columns: int, margin: float, row_height: float, width: float = WIDTH, **sharing: Any
+) -> tuple[Figure, list[Axes]]:
+    """A grid that fills row by row. Its spare places are hidden."""
+    n_columns = min(n_panels, most_columns)
+    n_rows = -(-n_panels // n_columns)
+    figure = Figure(figsize=(width, margin + n_rows * row_height), layout="constrained")
+    panels = figure.subplots(n_rows, n_columns, squeeze=False, **sharing).ravel()
+    for axes in panels[n_panels:]:
+        axes.set_visible(False)
+    return figure, list(panels[:n_panels])
+
+
+def offset(place: int, n_series: int) -> float:
+    """How far the n-th series stands from the middle of a row that they share."""
+    return 0.7 * ((place + 0.5) / n_series - 0.5)
+
+
 def forest(
     axes: Axes, rows: pd.DataFrame, labels: Sequence[str], emphasis: Any, annotate: bool = True, reference: float = 0
 ) -> None:
@@ -83,7 +102,7 @@ def style(place: int, **changes: Any) -> dict[str, Any]:
 
 def add_legend(figure: Figure, names: Sequence[str], title: str | None = None, **changes: Any) -> None:
     changes["markersize"] = 4.5
-    keys = [Line2D([], [], **style(place) | changes) for place in range(len(names))]
+    keys = [Line2D([], [], **style(place, **changes)) for place in range(len(names))]
     labels = [short(name, 22) for name in names]
     n_columns = len(names) if len(names) < 6 else -(-len(names) // -(-len(names) // 5))
     figure.legend(keys, labels, loc="outside lower center", ncols=n_columns, frameon=False, title=title, fontsize=8.5)

@@ -11,31 +11,30 @@ from crosscohort.report.drawing import (
     BLUE,
     GREY,
     INK,
+    MOST_IN_FOREST,
     ORANGE,
     WIDTH,
     add_legend,
     forest,
     grid,
+    offset,
+    panel_figure,
     rows_figure,
     short,
     style,
 )
-from crosscohort.report.lookup import hardest, predicts
+from crosscohort.report.lookup import predicts
 from crosscohort.report.words import METRIC_NAMES, number, p_phrase, trial_name
 from crosscohort.validation.enrolment import POOLED
-from crosscohort.validation.findings import Findings
-
-MOST_IN_FOREST = 16
 
 
-def overview(findings: Findings) -> Figure:
-    summary, one_cohort = findings.summary, len(findings.tables["cohorts"]) == 1
+def overview(summary: pd.DataFrame, is_hardest: np.ndarray, one_cohort: bool) -> Figure:
     if len(summary) > MOST_IN_FOREST and summary["model"].nunique() > 1:
         return _by_model(summary)
     figure = rows_figure(len(summary))
     axes = figure.subplots()
     labels = [f"{short(row.model, 20)}: {short(trial_name(row, one_cohort))}" for row in summary.itertuples()]
-    forest(axes, summary, labels, summary.index.isin([row.Index for row in hardest(findings)]))
+    forest(axes, summary, labels, is_hardest)
     axes.set_xlabel("r, with 95% interval")
     return figure
 
@@ -48,7 +47,7 @@ def _by_model(summary: pd.DataFrame) -> Figure:
     axes = figure.subplots()
     for place, model in enumerate(models):
         own, line = summary[summary["model"] == model], style(place, linestyle="", markersize=4.5)
-        heights = places[summary["model"] == model] + 0.7 * ((place + 0.5) / len(models) - 0.5)
+        heights = places[summary["model"] == model] + offset(place, len(models))
         axes.hlines(heights, own["low"], own["high"], color=line["color"], linewidth=1)
         axes.plot(own["value"], heights, **line)
     axes.axvline(0, color=GREY, linewidth=0.8)
@@ -67,11 +66,9 @@ def cohort_to_cohort(summary: pd.DataFrame) -> Figure:
         list(pd.unique(rows[["train", "test"]].to_numpy().ravel())),
         list(rows.groupby("model", sort=False)),
     )
-    n_columns = min(len(models), 3)
-    n_rows, limit = -(-len(models) // n_columns), max(rows["value"].abs().max(), 0.1)
-    figure = Figure(figsize=(WIDTH, 0.2 + n_rows * (1.3 + 0.4 * len(cohorts))), layout="constrained")
-    panels = figure.subplots(n_rows, n_columns, squeeze=False, sharey=True).ravel()
-    for axes, (model, own) in zip(panels, models, strict=False):
+    limit = max(rows["value"].abs().max(), 0.1)
+    figure, panels = panel_figure(len(models), 3, 0.2, 1.3 + 0.4 * len(cohorts), sharey=True)
+    for axes, (model, own) in zip(panels, models, strict=True):
         values = own.pivot(index="train", columns="test", values="value").reindex(index=cohorts, columns=cohorts)
         axes.pcolormesh(values.to_numpy(float), cmap="RdBu", vmin=-2 * limit, vmax=2 * limit, edgecolors="white")
         for row in own.itertuples():
@@ -87,8 +84,6 @@ def cohort_to_cohort(summary: pd.DataFrame) -> Figure:
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
     panels[0].set_ylabel("Trained on")
-    for axes in panels[len(models) :]:
-        axes.set_visible(False)
     return figure
 
 

@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.report.words import listed
+from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.enrolment import POOLED
 from crosscohort.validation.findings import Findings
 
-LEVEL = 0.05
+
+def has_permutations(findings: Findings) -> bool:
+    """Enough of them for a p below the level."""
+    return 1 / (1 + findings.protocol.permutations) < LEVEL
 
 
 def predicts(row: Any) -> bool:

@@ -1,6 +1,5 @@
 """The report as one HTML file, and its figures as files of their own."""
 
-from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -53,16 +52,15 @@ def render(findings: Findings, title: str, jobs: int = 1) -> dict[str, bytes]:
 
 def _content(findings: Findings, gallery: Gallery) -> dict[str, Any]:
     summary, leading = list(findings.summary.itertuples()), {row.Index for row in hardest(findings)}
-    scores = replace(findings, models={}, base_models={})  # light enough to send to a worker
-    scores.tables = {name: table for name, table in findings.tables.items() if not name.startswith("map_")}
-    has_matrix = (findings.summary["scheme"] == "external").any() and len(findings.tables["cohorts"]) > 2
+    is_hardest, n_cohorts = findings.summary.index.isin(leading), len(findings.tables["cohorts"])
+    has_matrix = (findings.summary["scheme"] == "external").any() and n_cohorts > 2
     return {
-        "overview": summary and gallery.add("overview", figures.overview, scores),
+        "overview": summary and gallery.add("overview", figures.overview, findings.summary, is_hardest, n_cohorts == 1),
         "matrix": has_matrix and gallery.add("cohort-to-cohort", figures.cohort_to_cohort, findings.summary),
         "companions": list(findings.tables["companions"].itertuples()),
         "summary": summary,
         "comparisons": list(findings.tables["comparisons"].itertuples()),
-        "sections": [_section(scores, row, gallery, row.Index in leading) for row in summary],
+        "sections": [_section(findings, row, gallery, row.Index in leading) for row in summary],
     }
 
 
@@ -70,14 +68,13 @@ def _section(findings: Findings, row: Any, gallery: Gallery, is_leading: bool) -
     """One model in one trial. The checks get figures in the hardest test, and tables in all."""
     tables = {key: of_trial(findings.tables[key], row) for key in ("baselines", "confounds", "subgroups", "fits")}
     metrics, external = of_trial(findings.metrics, row), of_trial(findings.tables["external_sites"], row)
-    tested = findings.tables["participants"].loc[lambda own: own["cohort"] == tested_cohort(row)]
-    people = of_trial(findings.predictions, row).merge(tested[["id", "site"]]).drop(columns="id")
-    null, outcome = of_trial(findings.tables["null"], row)["value"].dropna(), outcome_of(findings, tested_cohort(row))
-    drawn: dict[str, Any] = {
-        "predictions": (figures.predictions, people, null, outcome, SimpleNamespace(**row._asdict()))
-    }
-    if len(findings.summary) > MOST_DRAWN and row.scheme == "external":
-        drawn = {}
+    drawn: dict[str, Any] = {}
+    if len(findings.summary) <= MOST_DRAWN or row.scheme != "external":
+        tested = findings.tables["participants"].loc[lambda own: own["cohort"] == tested_cohort(row)]
+        people = of_trial(findings.predictions, row).merge(tested[["id", "site"]]).drop(columns="id")
+        null = of_trial(findings.tables["null"], row)["value"].dropna()
+        outcome = outcome_of(findings, tested_cohort(row))
+        drawn["predictions"] = figures.predictions, people, null, outcome, SimpleNamespace(**row._asdict())
     if row.scheme == "leave-site-out":
         by_site = metrics[metrics["metric"] == row.metric]
         drawn["sites"] = figures.sites, by_site, by_site["test"]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from crosscohort.errors import count
 from crosscohort.report import doubts, lookup
-from crosscohort.report.lookup import LEVEL, outcome_of, predicts
+from crosscohort.report.lookup import has_permutations, outcome_of, predicts
 from crosscohort.report.risk.verdict import risk_verdicts
 from crosscohort.report.words import WHERE, Verdict, interval, listed, number, p_phrase, span, trial_name
 from crosscohort.stats.significance import q_values
@@ -33,7 +33,7 @@ def _verdict(findings: Findings, model: str, rows: list[Any], q: dict[int, float
         return Verdict("open", f"{model} could not be scored: the outcome varies too little among test people.", [], [])
     where, passed = WHERE[rows[0].scheme], sum(map(predicts, rows))
     outcome = listed(list(dict.fromkeys(outcome_of(findings, lookup.tested_cohort(row)) for row in rows)))
-    if 1 / (1 + findings.protocol.permutations) >= LEVEL:
+    if not has_permutations(findings):
         tone, headline = "open", f"Whether {model} predicts {outcome} is open: too few permutations were run to tell."
     elif not passed:
         tone, headline = "no", f"No evidence of prediction: {model} is not shown to predict {outcome} {where}."

@@ -7,6 +7,8 @@ from scipy import stats
 
 TIE = 1e-6  # scores this close, relative to their size, differ by rounding alone
 
+LEVEL = 0.05
+
 
 def permutation_p(observed: float, null: np.ndarray, higher_is_better: bool = True) -> float:
     """(1 + null scores at least as good) / (1 + permutations). Ties and undefined null scores count against."""

@@ -13,7 +13,7 @@ from crosscohort.data.population import Population, pieces
 from crosscohort.data.twins import find_twins
 from crosscohort.errors import InputError, count, some
 from crosscohort.models.base.model import BaseModel
-from crosscohort.models.base.training import Network, outline, train
+from crosscohort.models.base.training import Network, as_targets, outline, train
 from crosscohort.validation.engine import Progress
 
 CHECKPOINTS = ".checkpoints"
@@ -32,9 +32,8 @@ class PlannedBase:
         return folder / CHECKPOINTS / f"{self.name}.safetensors"
 
     def train(self, seed: int, folder: Path | None, progress: Progress) -> BaseModel:
-        advance = progress(
-            f"base model {self.name}", self.network.epochs if self.network else len(self.outline().outputs)
-        )
+        n_steps = self.network.epochs if self.network else as_targets(self.population.phenotypes).shape[1]
+        advance = progress(f"base model {self.name}", n_steps)
         return train(self.population, self.name, self.network, seed, folder and self.checkpoint(folder), advance)
 
 

@@ -14,6 +14,7 @@ from joblib import Parallel, delayed
 from crosscohort.data.cohort import design_matrix
 from crosscohort.models import routing
 from crosscohort.models.contract import Solver
+from crosscohort.stats.missing import column_means
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, training_masks
 from crosscohort.stats.survival import AT_ONCE, as_events, excess_events
 from crosscohort.validation.engine import Engine
@@ -67,16 +68,15 @@ def haufe_of(model: Any, trial: Trial, evaluation: Evaluation, n_permutations: i
         calls = (delayed(_one_fit)(solver, outcomes, own, columns) for own in sets)
         return reduce(np.add, Parallel(jobs, prefer="threads", return_as="generator")(calls)) / len(sets)
 
-    true, known = engine.y[None], ~np.isnan(cohort.X)
+    true = engine.y[None]
     orders = engine.orders(n_permutations)
     both = np.concatenate([true, engine.permuted(orders)])
     tested = np.concatenate(
         [weights(own, few, engine.adjustment) for own in np.split(both, range(2500, len(both), 2500))]
     )
-    means = (cohort.X.sum(axis=0, where=known, dtype=float) / known.sum(axis=0).clip(min=1)).astype(cohort.X.dtype)
     return Haufe(
         cohort.name,
-        np.where(known, cohort.X - means, 0),
+        np.where(np.isnan(cohort.X), 0, cohort.X - column_means(cohort.X).astype(cohort.X.dtype)),
         weights(true, trains, engine.adjustment)[0],
         tested[0],
         tested[1:],

@@ -14,11 +14,11 @@ from numpy.random import Generator
 from crosscohort.analyses.maps.haufe import Haufe
 from crosscohort.data.atlas import SPHERE, hierarchy
 from crosscohort.stats.maps import SCALES, Scales, correlation, raghunathan_z, unit
-from crosscohort.stats.significance import permutation_p, q_values
+from crosscohort.stats.significance import LEVEL, permutation_p, q_values
 from crosscohort.stats.spin import reordered, spins, to_matrix
 from crosscohort.validation.assessment import Row
 
-LEVEL, AT_A_TIME = 0.05, 100
+AT_A_TIME = 100
 
 
 @dataclass(frozen=True)

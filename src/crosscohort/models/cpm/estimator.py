@@ -8,16 +8,9 @@ import pandas as pd
 from sklearn.utils.validation import check_array
 
 from crosscohort.errors import some
-from crosscohort.models.contract import UNINFORMED, ConnectomeRegressor, Solver, candidates, group_codes
-from crosscohort.models.cpm.plain import (
-    SIGNS,
-    Recipe,
-    best_threshold,
-    edge_means,
-    fit_line,
-    network_weights,
-    select_edges,
-)
+from crosscohort.models.contract import UNINFORMED, ConnectomeRegressor, Solver, candidates, check_choice, group_codes
+from crosscohort.models.cpm.plain import SIGNS, Recipe, best_threshold, fit_line, network_weights, select_edges
+from crosscohort.stats.missing import column_means
 from crosscohort.stats.splits import each_split, inner_folds
 
 
@@ -96,9 +89,8 @@ class CPM(ConnectomeRegressor):
 
     def check_options(self) -> None:
         candidates(self.threshold, "threshold", below=1)
-        for name, allowed in (("statistic", ["pearson", "spearman"]), ("network", list(SIGNS))):
-            if getattr(self, name) not in allowed:
-                raise ValueError(f"{name} must be one of {some(allowed)}; got {getattr(self, name)!r}.")
+        check_choice(self, "statistic", ["pearson", "spearman"])
+        check_choice(self, "network", list(SIGNS))
         if self.masks is not None:
             sides = {"positive", "negative"} if self.network == "combined" else {self.network}
             if set(self.masks) - {"positive", "negative"} or not sides & set(self.masks):
@@ -108,14 +100,15 @@ class CPM(ConnectomeRegressor):
 
     def _recipe(self, X: np.ndarray, covariates: Any, families: Any, sites: Any) -> Recipe:
         self.check_options()
+        families, sites = group_codes(families, sites, len(X))
         return Recipe(
             thresholds=candidates(self.threshold, "threshold", below=1),
             ranked=self.statistic == "spearman",
             network=self.network,
             masks=None if self.masks is None else _stack_masks(self.masks, X.shape[1]),
             covariates=_held_fixed(covariates, self.partial, len(X)),
-            families=group_codes(families, "families", len(X)),
-            sites=group_codes(sites, "sites", len(X)),
+            families=families,
+            sites=sites,
             seed=self.random_state,
         )
 
@@ -151,7 +144,7 @@ def _strengths(X: np.ndarray, networks: np.ndarray, network: str) -> np.ndarray:
 
 def _learn(X: np.ndarray, y: np.ndarray, covariates: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, ...]:
     """Networks (n_thresholds, 2, n_edges), edge means (n_edges,), slopes and intercepts (n_thresholds,)."""
-    means = edge_means(X)
+    means = column_means(X)
     X = _filled(X, means)
     if recipe.masks is None:
         networks = select_edges(X, y, covariates, recipe.thresholds, recipe.ranked)

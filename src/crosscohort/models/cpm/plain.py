@@ -33,14 +33,6 @@ class Recipe:
     seed: int | None
 
 
-def edge_means(edges: np.ndarray) -> np.ndarray:
-    """Each edge's mean over the people who have it, or NaN: (n_people, n_edges) to (n_edges,)."""
-    known = ~np.isnan(edges)
-    counts = known.sum(axis=0)
-    sums = edges.sum(axis=0, where=known, dtype=float)
-    return np.divide(sums, counts, out=np.full(len(counts), np.nan), where=counts > 0)
-
-
 def critical_r2(thresholds: np.ndarray, degrees_of_freedom: np.ndarray) -> np.ndarray:
     """The squared correlation whose two-sided p is each threshold: (..., n_thresholds); inf if there is none."""
     distinct, places = np.unique(degrees_of_freedom, return_inverse=True)

@@ -1,6 +1,5 @@
 """What all risk models have in common."""
 
-from collections.abc import Sequence
 from numbers import Real
 from typing import Any, ClassVar, Literal
 
@@ -8,7 +7,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from crosscohort.data.outcomes import event_flags, event_times, split_events
-from crosscohort.errors import some
 from crosscohort.models.risk.calibration import Line, LinkName, choose_cutoff, to_risk
 from crosscohort.stats.survival import AT_ONCE, Status, as_events
 
@@ -73,10 +71,6 @@ class RiskModel(BaseEstimator):
             raise ValueError(f'cutoff must be a risk between 0 and 1, or "adaptive"; got {self.cutoff!r}.')
         if self.horizon is not None and not (is_number(self.horizon) and self.horizon > 0):
             raise ValueError(f"horizon must be a time above 0; got {self.horizon!r}.")
-
-    def _check_choice(self, name: str, allowed: Sequence[object]) -> None:
-        if not any(getattr(self, name) == choice for choice in allowed):
-            raise ValueError(f"{name} must be one of {some(allowed)}; got {getattr(self, name)!r}.")
 
     def _events(self, y: Any) -> tuple[np.ndarray, float]:
         """Events and times (n_people,), and the horizon: by default the median time."""

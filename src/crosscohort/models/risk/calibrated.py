@@ -43,7 +43,7 @@ class Calibrated(RiskModel):
         y, horizon = self._events(y)
         metadata = routing.metadata_for(self.estimator, covariates, families, sites)
         status, excess, everyone = status_at(y, horizon), excess_events(y, horizon), np.arange(len(y))
-        groups = group_codes(families, "families", len(y)), group_codes(sites, "sites", len(y))
+        groups = group_codes(families, sites, len(y))
         # A regressor's inner folds ignore the outcome, so that permutations can share them.
         classes = status.happened if is_classifier(self.estimator) else None
         self.inner_scores_ = np.zeros(len(y))
@@ -69,7 +69,7 @@ class Calibrated(RiskModel):
 
     def batched(self, X: np.ndarray, covariates: Any = None, families: Any = None, sites: Any = None) -> Solver:
         solver = self.estimator.batched(X, **routing.metadata_for(self.estimator, covariates, families, sites))
-        groups = group_codes(families, "families", len(X)), group_codes(sites, "sites", len(X))
+        groups = group_codes(families, sites, len(X))
         return CalibratedSolver(solver, *groups, self.cutoff, self.horizon or AT_ONCE, self.random_state)
 
     def _fit_rows(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crosscohort.models.contract import candidates
+from crosscohort.models.contract import candidates, check_choice
 from crosscohort.models.risk.sample import Sample
 from crosscohort.models.risk.table import RESCUE_PENALTY, Assess, Linear, Setting, TableModel
 from crosscohort.stats.logistic import fit_logistic
@@ -46,7 +46,7 @@ class Logistic(TableModel):
 
     def check_options(self) -> None:
         super().check_options()
-        self._check_choice("penalty", ["ridge", "none"])
+        check_choice(self, "penalty", ["ridge", "none"])
         if not np.array_equal(candidates(self.C, "C"), CS) and self.penalty == "none":
             raise ValueError('C sets the penalty, so drop it or penalty = "none".')
 

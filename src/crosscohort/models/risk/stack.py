@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from crosscohort.models.contract import check_choice
 from crosscohort.models.risk.logistic import CS, logistic_scorers
 from crosscohort.models.risk.sample import Sample
 from crosscohort.models.risk.svm import SVM, halving_search, margin_scorers
@@ -42,7 +43,7 @@ class Stack(TableModel):
 
     def check_options(self) -> None:
         super().check_options()
-        self._check_choice("learner", ["logistic", "svm"])
+        check_choice(self, "learner", ["logistic", "svm"])
         is_list = isinstance(self.of, list | tuple) and all(isinstance(name, str) for name in self.of)
         if not is_list or not 2 <= len(set(self.of)) == len(self.of):
             raise ValueError(f"`of` must list the names of two or more models, each once; got {self.of!r}.")

@@ -12,7 +12,7 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, LinearSVC
 
-from crosscohort.models.contract import candidates
+from crosscohort.models.contract import candidates, check_choice
 from crosscohort.models.risk.logistic import CS
 from crosscohort.models.risk.sample import Sample
 from crosscohort.models.risk.table import Assess, Linear, Scorer, Setting, TableModel
@@ -63,8 +63,8 @@ class SVM(TableModel):
 
     def check_options(self) -> None:
         super().check_options()
-        self._check_choice("kernel", ["linear", "rbf"])
-        self._check_choice("loss", ["hinge", "squared_hinge"] if self.kernel == "linear" else ["hinge"])
+        check_choice(self, "kernel", ["linear", "rbf"])
+        check_choice(self, "loss", ["hinge", "squared_hinge"] if self.kernel == "linear" else ["hinge"])
         candidates(self.C, "C")
         if not np.array_equal(candidates(self.gamma, "gamma"), GAMMAS) and self.kernel == "linear":
             raise ValueError('gamma belongs to kernel = "rbf".')

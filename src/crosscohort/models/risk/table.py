@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED, WEIGHTS, group_codes
+from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED, WEIGHTS, check_choice, group_codes
 from crosscohort.models.risk import adasyn, impute
 from crosscohort.models.risk.base import CUTOFF, RiskModel
 from crosscohort.models.risk.calibration import Line, calibrate
@@ -100,7 +100,7 @@ class TableModel(RiskModel):
         setting: Setting = ()
         self.inner_scores_ = np.full(len(y), np.nan)
         if for_stack or self._needs_inner_folds:
-            groups = group_codes(families, "families", len(y)), group_codes(sites, "sites", len(y))
+            groups = group_codes(families, sites, len(y))
             folds = inner_folds(np.arange(len(y)), *groups, self.random_state, sample.status.happened)
             setting, self.inner_scores_ = self._tune(sample, folds)
         self.scorer_ = self._fitter(sample)([setting])[0].standardised(sample.X)
@@ -115,8 +115,8 @@ class TableModel(RiskModel):
 
     def check_options(self) -> None:
         super().check_options()
-        self._check_choice("impute", ["conditional", "neighbours"])
-        self._check_choice("oversample", [False, True])
+        check_choice(self, "impute", ["conditional", "neighbours"])
+        check_choice(self, "oversample", [False, True])
 
     @property
     def weights_(self) -> np.ndarray:

@@ -9,6 +9,7 @@ from crosscohort.errors import count
 from crosscohort.report.gallery import Gallery
 from crosscohort.report.maps import brains, networks, similarity
 from crosscohort.report.words import listed, number, span
+from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import Findings
 
 SCALE_NAMES = {
@@ -62,14 +63,14 @@ def _section(findings: Findings, model: str, gallery: Gallery) -> dict[str, Any]
 def _summary(findings: Findings, model: str, own: dict[str, pd.DataFrame]) -> str:
     blocks, edges, sentences = own["blocks"], own["similarity"].query("scale == 'edge'").dropna(subset="r"), []
     tests = findings.summary.query("model == @model and scheme == 'cv'")
-    if failed := list(tests.loc[(tests["p"] >= 0.05) | (tests["value"] <= 0), "train"]):
+    if failed := list(tests.loc[(tests["p"] >= LEVEL) | (tests["value"] <= 0), "train"]):
         sentences.append(f"There is no evidence of prediction in {listed(failed)}, so a map from there may be noise.")
     if empty := [name for name, weights in own["edges"].groupby("cohort")["weight"] if not weights.any()]:
         sentences.append(f"The map of {listed(empty)} is empty: the model had nothing to go on.")
     if own["similarity"].empty and blocks["cohort"].nunique() > 1:
         sentences.append("The cohorts share people or families, so their maps were not compared.")
     if blocks["q"].notna().any():
-        found = (blocks["q"] < 0.05).groupby(blocks["cohort"], sort=False).sum()
+        found = (blocks["q"] < LEVEL).groupby(blocks["cohort"], sort=False).sum()
         where = (
             listed([f"{n}" + f" in {cohort}" * (len(found) > 1) for cohort, n in found.items()])
             if found.any()
@@ -85,7 +86,7 @@ def _summary(findings: Findings, model: str, own: dict[str, pd.DataFrame]) -> st
             f"Between cohorts, the edges' weights correlate at r = {span(edges['r']).replace('typically ', '')}."
         )
         if edges["p_permuted"].notna().any():
-            n_above = (edges["p_permuted"] < 0.05).sum()
+            n_above = (edges["p_permuted"] < LEVEL).sum()
             sentences.append(f"That is more than with permuted outcomes in {n_above} of {count(len(edges), 'pair')}.")
     if len(adjusted := own["adjustment"]):
         each = listed([f"{number(row.r)} in {row.cohort}" for row in adjusted.itertuples()])

@@ -9,19 +9,14 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from crosscohort.report.drawing import BLUE, INK, ORANGE, WIDTH, add_legend, grid, short, style
+from crosscohort.report.drawing import BLUE, INK, ORANGE, WIDTH, add_legend, grid, offset, panel_figure, short, style
+from crosscohort.stats.significance import LEVEL
 
 MOST_CHORDS = 25
 
 
 def _panels(n_panels: int, n_columns: int, height: float) -> tuple[Figure, Sequence[Axes]]:
-    n_columns = min(n_panels, n_columns)
-    n_rows = -(-n_panels // n_columns)
-    figure = Figure(figsize=(WIDTH if n_columns > 1 else WIDTH / 2, 0.2 + height * n_rows), layout="constrained")
-    panels = figure.subplots(n_rows, n_columns, squeeze=False).ravel()
-    for axes in panels[n_panels:]:
-        axes.set_visible(False)
-    return figure, list(panels[:n_panels])
+    return panel_figure(n_panels, n_columns, 0.2, height, WIDTH if n_panels > 1 else WIDTH / 2)
 
 
 def _networks(rows: pd.DataFrame) -> list[str]:
@@ -60,7 +55,7 @@ def blocks(rows: pd.DataFrame, conjunction: pd.DataFrame) -> Figure:
     cohorts, is_fine = list(rows.groupby("cohort", sort=False)), len(_networks(rows)) > 10
     figure, panels = _panels(len(cohorts) + bool(len(conjunction)), 2 if is_fine else 3, 4.1 if is_fine else 2.8)
     for axes, (cohort, own) in zip(panels, cohorts, strict=False):
-        _matrix(axes, own, {INK: own["q"] < 0.05}, short(cohort, 24))
+        _matrix(axes, own, {INK: own["q"] < LEVEL}, short(cohort, 24))
     if len(conjunction):
         marks = {"white": conjunction["in_any"].astype(bool), INK: conjunction["in_all"].astype(bool)}
         _matrix(panels[-1], conjunction, marks, "Mean of the cohorts")
@@ -137,20 +132,17 @@ def regions(rows: pd.DataFrame, hierarchy: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(WIDTH, 1.4 + (0.12 + 0.05 * len(cohorts)) * max(len(names), 6)), layout="constrained")
     panels = figure.subplots(1, 2 + bool(len(hierarchy)))
     for place, cohort in enumerate(cohorts):
-        own, line, offset = (
-            rows[rows["cohort"] == cohort],
-            style(place) | {"linestyle": ""},
-            0.7 * ((place + 0.5) / len(cohorts) - 0.5),
-        )
+        own = rows[rows["cohort"] == cohort]
+        line, shift = style(place, linestyle=""), offset(place, len(cohorts))
         typical = (own["positive"] - own["negative"]).mean() or 1
         for axes, sign in zip(panels, ("positive", "negative"), strict=False):
             low, middle, high = (
                 own.groupby("network")[sign].quantile(share)[names] / typical for share in (0.25, 0.5, 0.75)
             )
-            axes.hlines(np.arange(len(names)) + offset, low, high, color=line["color"], linewidth=0.9)
-            axes.plot(middle, np.arange(len(names)) + offset, **line)
+            axes.hlines(np.arange(len(names)) + shift, low, high, color=line["color"], linewidth=0.9)
+            axes.plot(middle, np.arange(len(names)) + shift, **line)
         if len(levels := hierarchy[hierarchy["cohort"] == cohort]):
-            panels[2].plot(levels["mean"] / typical, np.arange(3) + offset / 2, **line)
+            panels[2].plot(levels["mean"] / typical, np.arange(3) + shift / 2, **line)
     labels = [names, [""] * len(names), [name.replace(" ", "\n") for name in hierarchy["edges"].unique()]]
     for axes, title, own_labels in zip(
         panels, ("Regions, positive", "Regions, negative", "Edges"), labels, strict=False

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from crosscohort.data.outcomes import Duration
-from crosscohort.report.drawing import GREY, INK, WIDTH, add_legend, grid, short, style
+from crosscohort.report.drawing import GREY, INK, WIDTH, add_legend, grid, offset, panel_figure, short, style
 from crosscohort.report.risk.lookup import CHANCE
 
 MOST_FEATURES = 25
@@ -21,7 +21,7 @@ def kaplan_meier(everyone: pd.DataFrame, horizon: Duration) -> Figure:
     end = np.fmax(everyone.loc[everyone["at_risk"] >= FEWEST_AT_RISK, "time"].max(), horizon.length)
     ticks = [tick for tick in MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, end) if 0 <= tick <= end]
     for place, (_, own) in enumerate(cohorts):
-        shown, line = own[own["time"] <= end], style(place) | {"marker": ""}
+        shown, line = own[own["time"] <= end], style(place, marker="")
         time = np.r_[0, shown["time"], min(own["time"].max(), end)]
         curve, *band = (np.pad(np.r_[1, shown[name]], (0, 1), "edge") for name in ("survival", "low", "high"))
         axes.step(time, curve, where="post", **line)
@@ -51,18 +51,14 @@ def relevance(rows: pd.DataFrame) -> Figure:
     """A panel for each training cohort, a row for each feature, and a marker for each model."""
     weight = rows["mean"].abs().groupby(rows["feature"], sort=False).mean().sort_values(ascending=False, kind="stable")
     features, models, cohorts = list(weight.index[:MOST_FEATURES]), list(rows["model"].unique()), rows["train"].unique()
-    n_columns = min(len(cohorts), 4)
-    n_rows = -(-len(cohorts) // n_columns)
-    figure = Figure(
-        figsize=(WIDTH, 0.7 + n_rows * (0.8 + (0.2 + 0.045 * len(models)) * len(features))), layout="constrained"
-    )
-    panels = figure.subplots(n_rows, n_columns, sharex=True, sharey=True, squeeze=False).ravel()
-    for axes, cohort in zip(panels, cohorts, strict=False):
+    row_height = 0.8 + (0.2 + 0.045 * len(models)) * len(features)
+    figure, panels = panel_figure(len(cohorts), 4, 0.7, row_height, sharex=True, sharey=True)
+    for axes, cohort in zip(panels, cohorts, strict=True):
         for place, model in enumerate(models):
             own = rows[(rows["train"] == cohort) & (rows["model"] == model) & rows["feature"].isin(features)]
-            places, line = own["feature"].map(features.index) + 0.7 * ((place + 0.5) / len(models) - 0.5), style(place)
+            places, line = own["feature"].map(features.index) + offset(place, len(models)), style(place, linestyle="")
             axes.hlines(places, own["mean"] - own["sd"], own["mean"] + own["sd"], color=line["color"], linewidth=0.9)
-            axes.plot(own["mean"], places, **line | {"linestyle": ""})
+            axes.plot(own["mean"], places, **line)
         axes.axvline(0, color=INK, linewidth=0.6)
         axes.set_yticks(range(len(features)), [short(feature, 26) for feature in features])
         axes.set_yticks(np.arange(len(features) - 1) + 0.5, minor=True)
@@ -70,8 +66,6 @@ def relevance(rows: pd.DataFrame) -> Figure:
         axes.set_title(short(cohort, 20) * (len(cohorts) > 1), size=9)
         axes.tick_params(axis="y", which="both", length=0)
         grid(axes, "y", "minor")
-    for axes in panels[len(cohorts) :]:
-        axes.set_visible(False)
     add_legend(figure, models, linestyle="")
     return figure
 
@@ -79,11 +73,8 @@ def relevance(rows: pd.DataFrame) -> Figure:
 def events_per_variable(rows: pd.DataFrame, label: str) -> Figure:
     """A panel for each pair of cohorts, and a line for each model."""
     pairs, models = list(rows.groupby(["train", "test"], sort=False)), list(rows["model"].unique())
-    n_columns = min(len(pairs), 3)
-    n_rows = -(-len(pairs) // n_columns)
-    figure = Figure(figsize=(WIDTH, 0.6 + 2.4 * n_rows), layout="constrained")
-    panels = figure.subplots(n_rows, n_columns, sharey=True, squeeze=False)
-    for axes, ((train, test), pair) in zip(panels.ravel(), pairs, strict=False):
+    figure, panels = panel_figure(len(pairs), 3, 0.6, 2.4, sharey=True)
+    for axes, ((train, test), pair) in zip(panels, pairs, strict=True):
         for model, own in pair.groupby("model"):
             line = style(models.index(model))
             axes.plot(own["events_per_variable"], own["value"], **line)
@@ -96,9 +87,7 @@ def events_per_variable(rows: pd.DataFrame, label: str) -> Figure:
         axes.set_xticks(ticks, [f"{tick:.1f}".removesuffix(".0") for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
         axes.set_title(short(f"{train} to {test}" if train != test else f"The rest of {train}", 32), size=9)
-    for axes in panels[:, 0]:
+    for axes in panels[::3]:
         axes.set_ylabel(label)
-    for axes in panels.ravel()[len(pairs) :]:
-        axes.set_visible(False)
     add_legend(figure, models)
     return figure

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.report.gallery import Gallery
+from crosscohort.report.lookup import has_permutations
 from crosscohort.report.risk import background, figures, lookup
 from crosscohort.report.words import METRIC_NAMES, number, percent, short_name, trial_name, trial_slug, update_title
+from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.enrolment import POOLED
 from crosscohort.validation.findings import TRIAL, Findings
 from crosscohort.validation.risk.cohorts import SURVIVAL
@@ -43,7 +45,7 @@ def risk_content(findings: Findings, gallery: Gallery) -> dict[str, Any]:
         "score": score,
         "overview_as_matrix": figures.is_matrix(tests),
         "by_when": lookup.by_when(findings),
-        "has_permutations": lookup.has_permutations(findings),
+        "has_permutations": has_permutations(findings),
         "sections": [_section(findings, own, gallery) for _, own in tests.groupby(TRIAL, sort=False)],
         "comparisons": list(tables["comparisons"].itertuples()),
         "quade": _quade(tables["algorithms"], tests["metric"].iloc[0].removesuffix("_within_site")),
@@ -124,7 +126,7 @@ def _quade(table: pd.DataFrame, metric: str) -> list[dict[str, Any]]:
 def _characteristics(table: pd.DataFrame, differences: pd.DataFrame) -> dict[str, Any]:
     """The paper's Table 2: a column for each cohort's people without and with the event."""
     table = table[table["group"] != "all"]
-    differs = {(row.cohort, row.variable) for row in differences.itertuples() if row.other == "" and row.q < 0.05}
+    differs = {(row.cohort, row.variable) for row in differences.itertuples() if row.other == "" and row.q < LEVEL}
 
     def cell(row: Any) -> str:
         text = percent(row.mean) if row.is_share else f"{number(row.mean, 'mae')} ({number(row.sd, 'mae')})"

@@ -8,10 +8,11 @@ import pandas as pd
 from crosscohort.errors import count, some
 from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED
 from crosscohort.report import doubts
-from crosscohort.report.lookup import LEVEL
+from crosscohort.report.lookup import has_permutations
 from crosscohort.report.risk import lookup
 from crosscohort.report.risk.lookup import CHANCE, USEFUL
 from crosscohort.report.words import listed, number, short_name, span, trial_name
+from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.risk.cohorts import FOLLOW_UP
 from crosscohort.validation.trials import PUBLISHED
@@ -31,7 +32,7 @@ def of_tests(findings: Findings, tests: pd.DataFrame, all_tests: pd.DataFrame, t
     if tone == "no" and (reach := tests["high"].median()) > USEFUL + LARGE_DROP:
         which = "the interval reaches" if len(tests) == 1 else "half of the intervals reach"
         yield f"This does not rule useful prediction out: {which} {number(reach)}."
-    if tone != "no" and lookup.has_permutations(findings) and (includes := tests["low"] <= CHANCE).any():
+    if tone != "no" and has_permutations(findings) and (includes := tests["low"] <= CHANCE).any():
         yield f"The interval includes 0.50{_how_often(includes)}, so the gain in new people may be negligible."
     yield from _of_calibration(findings, tests)
     yield from _of_design(findings, tests, all_tests, tone)
@@ -159,11 +160,11 @@ def _of_fits(findings: Findings, all_tests: pd.DataFrame) -> Iterator[str]:
         cases = [f"{n:,.0f} of {count(n_fits[model], 'fit')} of {model}" for model, n in totals.items()]
         return listed(cases) if len(cases) < 4 else f"{totals.sum():,.0f} of {count(n_fits[totals.index].sum(), 'fit')}"
 
-    if where(UNINFORMED):
-        yield f"In {where(UNINFORMED)}, there was nothing to go on, and everyone got the training people's risk."
-    if where(UNCONVERGED):
+    if cases := where(UNINFORMED):
+        yield f"In {cases}, there was nothing to go on, and everyone got the training people's risk."
+    if cases := where(UNCONVERGED):
         mends = dict.fromkeys(_mend(findings, model) for model in fits.loc[fits["artefact"] == UNCONVERGED, "model"])
-        yield f"In {where(UNCONVERGED)}, the solver did not converge: {'; '.join(mends)}."
+        yield f"In {cases}, the solver did not converge: {'; '.join(mends)}."
     constant = {own: own.partition(": ")[2] for own in fits["artefact"] if own.startswith(CONSTANT)}
     if len(constant) > 3:
         yield f"In some fits, {some(constant.values())} were the same for all training people, and were left out."

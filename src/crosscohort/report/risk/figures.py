@@ -14,19 +14,19 @@ from crosscohort.report.drawing import (
     BLUE,
     GREY,
     INK,
+    MOST_IN_FOREST,
     ORANGE,
     WIDTH,
     add_legend,
     forest,
     grid,
+    panel_figure,
     rows_figure,
     short,
     style,
 )
 from crosscohort.report.risk.lookup import CHANCE
 from crosscohort.report.words import METRIC_NAMES, number
-
-MOST_IN_FOREST = 16
 
 
 def is_matrix(rows: pd.DataFrame) -> bool:
@@ -161,18 +161,17 @@ def distributions(people: pd.DataFrame, cutoffs: pd.DataFrame, titles: dict[str,
 def by_training_cohort(rows: pd.DataFrame, cohorts: Sequence[str]) -> Figure:
     """A panel for each test cohort, a row for each model, and a marker for each training cohort."""
     models, tests = list(rows["model"].unique()), list(rows["test"].unique())
-    n_columns, most = min(len(tests), 4), rows.groupby(["test", "model"]).size().max()
-    n_rows = -(-len(tests) // n_columns)
-    figure = Figure(figsize=(WIDTH, 0.6 + n_rows * (0.8 + (0.16 + 0.08 * most) * len(models))), layout="constrained")
-    panels = figure.subplots(n_rows, n_columns, sharex=True, sharey=True, squeeze=False).ravel()
-    for axes, test in zip(panels, tests, strict=False):
+    most = rows.groupby(["test", "model"]).size().max()
+    row_height = 0.8 + (0.16 + 0.08 * most) * len(models)
+    figure, panels = panel_figure(len(tests), 4, 0.6, row_height, sharex=True, sharey=True)
+    for axes, test in zip(panels, tests, strict=True):
         own = rows[rows["test"] == test]
         rank, size = own.groupby("model").cumcount(), own.groupby("model")["train"].transform("size")
         places = own["model"].map(models.index) + (rank - (size - 1) / 2) * 0.7 / most
         for train, part in own.groupby("train"):
-            line = style(list(cohorts).index(train))
+            line = style(list(cohorts).index(train), linestyle="", markersize=4.5)
             axes.hlines(places[part.index], part["low"], part["high"], color=line["color"], linewidth=0.9)
-            axes.plot(part["value"], places[part.index], **line | {"linestyle": "", "markersize": 4.5})
+            axes.plot(part["value"], places[part.index], **line)
         axes.axvline(CHANCE, color=GREY, linewidth=0.8)
         axes.set_title(f"Tested in {short(test, 16)}", size=9)
         axes.set(xlabel=METRIC_NAMES[rows["metric"].iloc[0]].capitalize(), ylim=(len(models) - 0.4, -0.6))
@@ -180,7 +179,5 @@ def by_training_cohort(rows: pd.DataFrame, cohorts: Sequence[str]) -> Figure:
         axes.tick_params(axis="y", length=0)
         _in_percent(axes.xaxis)
         grid(axes, "x")
-    for axes in panels[len(tests) :]:
-        axes.set_visible(False)
     add_legend(figure, cohorts, "Trained on", linestyle="")
     return figure

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from crosscohort.report.lookup import LEVEL
+from crosscohort.report.lookup import has_permutations
 from crosscohort.report.words import listed
+from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import TRIAL, Findings
 from crosscohort.validation.trials import PUBLISHED
 
@@ -45,10 +46,6 @@ def of_tests(table: pd.DataFrame, tests: pd.DataFrame, **values: str) -> pd.Data
     return table.merge(tests[keys].drop_duplicates(), on=keys)
 
 
-def has_permutations(findings: Findings) -> bool:
-    return 1 / (1 + findings.protocol.permutations) < LEVEL
-
-
 def chance_of_chance(findings: Findings, tests: pd.DataFrame) -> np.ndarray:
     """The permutation p; without one, the level at which the interval would just reach chance. It is never shown.
 
@@ -61,10 +58,9 @@ def chance_of_chance(findings: Findings, tests: pd.DataFrame) -> np.ndarray:
     return np.where(lead > 0, np.nan_to_num(p, nan=1), 1)
 
 
-def outcome_name(findings: Findings, cohorts: pd.Series | None = None) -> str:
+def outcome_name(findings: Findings, cohorts: pd.Series) -> str:
     table = findings.tables["cohorts"]
-    own = table if cohorts is None else table[table["cohort"].isin(cohorts)]
-    return listed(list(own["outcome"].unique()))
+    return listed(list(table.loc[table["cohort"].isin(cohorts), "outcome"].unique()))
 
 
 def tested_cohorts(tests: pd.DataFrame) -> pd.Series:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.errors import count
-from crosscohort.report.lookup import LEVEL
+from crosscohort.report.lookup import has_permutations
 from crosscohort.report.risk import doubts, lookup
 from crosscohort.report.risk.lookup import USEFUL, of_tests
 from crosscohort.report.words import (
@@ -22,7 +22,7 @@ from crosscohort.report.words import (
     update_title,
     with_interval,
 )
-from crosscohort.stats.significance import q_values
+from crosscohort.stats.significance import LEVEL, q_values
 from crosscohort.validation.findings import TRIAL, Findings
 from crosscohort.validation.trials import PUBLISHED
 
@@ -91,7 +91,7 @@ def _of_ranking(findings: Findings, tests: pd.DataFrame, p: np.ndarray) -> str:
     is_paired = first.scheme == "external" and first.train != PUBLISHED
     trials = count(n_trials, "transfer") + " between cohorts" if is_paired else count(n_trials, "cohort")
     over = listed([f"{n_models} models"] * (n_models > 1) + [trials] * (n_trials > 1))
-    how = "The permutation p is below 0.05" if lookup.has_permutations(findings) else "The 95% interval lies above 0.50"
+    how = "The permutation p is below 0.05" if has_permutations(findings) else "The 95% interval lies above 0.50"
     has_passed = pd.Series(p < LEVEL).groupby(tests["model"].to_numpy(), sort=False).any()
     failed = f" That holds in no test of {listed(list(has_passed.index[~has_passed]))}."
     n_passed, n_kept = np.sum(p < LEVEL), np.sum(q_values(p) < LEVEL)

@@ -14,7 +14,7 @@ from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.risk_metrics import RANKINGS, Counts
 from crosscohort.stats.splits import ABSENT, each_split, exchanges
-from crosscohort.stats.survival import as_events, excess_events, overall_rate
+from crosscohort.stats.survival import as_events, by_horizon, excess_events, overall_rate
 from crosscohort.validation.assessment import Assessment, Row, row
 from crosscohort.validation.engine import Engine
 from crosscohort.validation.estimates import RESAMPLED_REPEATS, run_scores
@@ -59,7 +59,7 @@ class RiskAssessment(Assessment):
     def _observed(self, rows: np.ndarray) -> np.ndarray:
         """1 for the event by the horizon, 0 for none, and NaN for someone lost before it."""
         y, horizon = as_events(self.engine.y[rows]), self.engine.horizon
-        return np.select([y["event"] & (y["time"] <= horizon), y["time"] >= horizon], [1, 0], np.nan)
+        return np.select([by_horizon(y, horizon), y["time"] >= horizon], [1, 0], np.nan)
 
     def classification(self) -> Iterator[Row]:
         """Counts of people, unweighted, as means over the runs; and the risks behind `oe_ratio`."""

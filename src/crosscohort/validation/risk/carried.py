@@ -10,6 +10,7 @@ import numpy as np
 from crosscohort.data.cohort import Cohort
 from crosscohort.models.risk.calibration import from_risk, shift_to, to_risk
 from crosscohort.models.routing import final_step
+from crosscohort.stats.missing import column_means
 from crosscohort.stats.splits import ABSENT, codes, deal_folds, each_split
 from crosscohort.stats.survival import AT_ONCE, as_events, overall_rate
 from crosscohort.validation.engine import require_finite
@@ -63,7 +64,7 @@ class Carried:
             else:
                 X = self.lineup.inputs(name, self._new)
                 if centre_on is not None:
-                    X = X + np.nan_to_num(self._derivation_means(name) - _means(X[centre_on])).astype(X.dtype)
+                    X = X + np.nan_to_num(self._derivation_means(name) - column_means(X[centre_on])).astype(X.dtype)
             scores, last = model.decision_function(X), final_step(model)
             found[name] = Forecast(require_finite(scores), last.risk_of(scores), last.cutoff_)
         return found
@@ -72,7 +73,7 @@ class Carried:
         if self.trial.is_of_published:
             source = self.fitted[name].source
             return np.array([source.known_means[term] for term in source.coefficients])
-        return _means(self.lineup.inputs(name, self.trial.cohorts[0]))
+        return column_means(self.lineup.inputs(name, self.trial.cohorts[0]))
 
     def _at_percentile(self, model: Any, forecast: Forecast) -> Forecast | None:
         """A published formula comes with no distribution of risks, so its cut-off is at no known percentile."""
@@ -95,9 +96,3 @@ class Carried:
             if not is_fixed:  # it marks a place among the risks, and moves with them
                 cutoffs[test] = to_risk(from_risk(cutoffs[test], model.link) + shift, model.link)
         return Forecast(forecast.scores, risks, cutoffs)
-
-
-def _means(X: np.ndarray) -> np.ndarray:
-    """NaN for a column that nobody has."""
-    known = ~np.isnan(X)
-    return X.sum(axis=0, where=known, dtype=float) / np.where(known.any(axis=0), known.sum(axis=0), np.nan)
