@@ -54,7 +54,8 @@ class Results(Findings):
         return Path(folder) / "report.html"
 
     def __repr__(self) -> str:
-        table = self.summary.drop(columns="design").to_string(index=False, float_format="{:.3f}".format)
+        rows = self.summary.drop(columns="design") if len(self.summary) else self.metrics
+        table = rows.to_string(index=False, float_format="{:.3f}".format)
         return "Simulated data\n" * self.simulated + table
 
     def _repr_html_(self) -> str:
@@ -72,9 +73,7 @@ def run(
     if output is not None:
         require_room(Path(output), outputs.expected_files(spec, Path(output)))
     loaded, folder = load(spec), None if output is None else Path(output)
-    record = outputs.study_record(
-        spec, loaded.evaluation.protocol if loaded.evaluation else spec.protocol, loaded.files
-    )
+    record = outputs.study_record(spec, loaded.evaluation.protocol, loaded.files)
     results = Results(
         **vars(run_study(spec, loaded, folder, jobs, progress)), title=spec.title, record=record, jobs=jobs
     )
@@ -131,6 +130,7 @@ def validate(
         raise InputError("Put the data in a cohort: validate(model, Cohort(X, y)).")
     models = model if isinstance(model, Mapping) else {kind_of(model) or type(model).__name__: model}
     adjust_for = [adjust_for] if isinstance(adjust_for, str) else adjust_for
-    evaluation = Evaluation(models, cohorts, Protocol.parse(validation, "validate"), adjust_for, seed)
-    findings = evaluation.run(jobs, analyses=list(parse_analyses(analyses or {}).values()))
-    return Results(**vars(findings), title=title or f"Predicting {cohort.outcome}", jobs=jobs)
+    protocol = Protocol.parse(validation, "validate")
+    evaluation = Evaluation.of(models, cohorts, protocol, adjust_for, seed, parse_analyses(analyses or {}))
+    title = title or (f"Predicting {evaluation.cohorts[0].outcome}" if evaluation.cohorts else "Fingerprinting")
+    return Results(**vars(evaluation.run(jobs)), title=title, jobs=jobs)

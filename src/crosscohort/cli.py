@@ -102,22 +102,23 @@ def fetch(name: str, /) -> None:
 
 
 @app.command
-def demo(name: str = "sites", /, *, output: Output = None, jobs: Jobs = -1) -> None:
+def demo(name: str = "attention", /, *, output: Output = None, jobs: Jobs = -1) -> None:
     """Write a simulated study with its data, and run it.
 
     Parameters
     ----------
     name
-        Which demo: "sites" (CPM), "cognition" (meta-matching) or "psychosis" (clinical risk calculators).
+        Which demo: "attention" (a whole CPM study), "sites" (CPM and kernel ridge at several sites), "cognition"
+        (meta-matching) or "psychosis" (clinical risk calculators).
     output
         The folder for the study, its data and its results. By default crosscohort-demo, or with -NAME added
-        for any demo but "sites".
+        for any demo but "attention".
     jobs
         How many cores to use. By default all.
     """
     from crosscohort.demo import write_demo
 
-    folder = output or Path("crosscohort-demo" + f"-{name}" * (name != "sites"))
+    folder = output or Path("crosscohort-demo" + f"-{name}" * (name != "attention"))
     run(write_demo(name, folder), output=folder, jobs=jobs)
 
 

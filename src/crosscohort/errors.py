@@ -1,6 +1,6 @@
 """A user's mistake, and the means to word it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -61,3 +61,7 @@ def some(items: Iterable[object], most: int = 5) -> str:
 def count(number: int, one: str = "person", many: str = "") -> str:
     """'1 person', '2 people', '3 folds'."""
     return f"{number:,} {one if number == 1 else many or ('people' if one == 'person' else one + 's')}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -3,15 +3,29 @@
 from collections.abc import Mapping
 from typing import Any
 
+from crosscohort.analyses.anatomy import Anatomy
+from crosscohort.analyses.consensus import Consensus
+from crosscohort.analyses.contract import Analysis
 from crosscohort.analyses.events_per_variable import EventsPerVariable
+from crosscohort.analyses.fingerprint import Fingerprint
+from crosscohort.analyses.lesions import Lesions
 from crosscohort.analyses.maps import Maps
+from crosscohort.analyses.multiverse import Multiverse
 from crosscohort.errors import InputError, Problems, suggest
-from crosscohort.validation.options import Options
 
-ANALYSES: dict[str, type[Options]] = {"events_per_variable": EventsPerVariable, "maps": Maps}
+# In the order in which they run: a fingerprint takes up the networks that came before it.
+ANALYSES: dict[str, type[Analysis]] = {
+    "consensus": Consensus,
+    "anatomy": Anatomy,
+    "multiverse": Multiverse,
+    "lesions": Lesions,
+    "fingerprint": Fingerprint,
+    "events_per_variable": EventsPerVariable,
+    "maps": Maps,
+}
 
 
-def parse_analyses(given: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def parse_analyses(given: Mapping[str, Mapping[str, Any]]) -> dict[str, Analysis]:
     problems, found = Problems(), {}
     for name, options in given.items():
         with problems.gather():
@@ -19,4 +33,4 @@ def parse_analyses(given: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
                 raise InputError(f"There is no analysis '{name}'. {suggest(name, ANALYSES)}")
             found[name] = ANALYSES[name].parse(options, f"[analyses.{name}]")
     problems.raise_any()
-    return found
+    return {name: found[name] for name in ANALYSES if name in found}

@@ -1,21 +1,23 @@
 """How a model fares when it is refitted on ever fewer people."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat
 
-from crosscohort.errors import InputError, suggest
+from crosscohort.analyses.contract import OfModels
+from crosscohort.errors import listed
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, random_splits
 from crosscohort.validation.assessment import Row
 from crosscohort.validation.engine import Progress
 from crosscohort.validation.enrolment import FEWEST_TO_TRAIN, Enrolled
 from crosscohort.validation.estimates import run_scores
-from crosscohort.validation.evaluate import Evaluation
-from crosscohort.validation.findings import COLUMNS
-from crosscohort.validation.options import Columns, Count, OneOrMore, Options
+from crosscohort.validation.evaluate import Evaluation, Job
+from crosscohort.validation.findings import Findings, Ledger
+from crosscohort.validation.options import Count, OneOrMore
 from crosscohort.validation.risk.engine import RiskEngine
 from crosscohort.validation.risk.estimates import RiskScores
 from crosscohort.validation.risk.panel import Panel
@@ -24,33 +26,31 @@ from crosscohort.validation.trials import SUBSAMPLES, Trial, generator
 MOST_OF_OWN_COHORT = 0.8  # where the rest of it is all there is to test on
 
 
-class EventsPerVariable(Options):
+class EventsPerVariable(OfModels):
     """Each sample is tested in the external cohorts or, where there are none, on the people that it left out."""
 
-    models: Columns = []
     levels: Annotated[list[PositiveFloat], OneOrMore] = [1, 2, 3, 5, 10, 20]
     repeats: Count = Field(10, ge=1, le=1000)
 
-    def check(self, evaluation: Evaluation) -> list[str]:
-        """The models to refit."""
+    def prepare(self, evaluation: Evaluation) -> Job:
         lineup = evaluation.lineup
         suited = [name for name in lineup.models if lineup.reads(name) == "table"] if lineup else []
-        if not suited:
-            raise InputError("[analyses.events_per_variable] needs a cox, logistic or svm model.")
-        for name in set(self.models) - set(suited):
-            raise InputError(f"[analyses.events_per_variable]: '{name}' cannot be refitted so. {suggest(name, suited)}")
-        return self.models or suited
+        names = self.chosen(suited, "a cox, logistic or svm model")
+        return Job(f"events per variable of {listed(names)}", partial(self._run, evaluation, names))
 
-    def run(self, evaluation: Evaluation, jobs: int, progress: Progress) -> dict[str, pd.DataFrame]:
-        trained = [people for people in evaluation.plan.cohorts if people.cohort.role != "test"]
-        rows = [row for people in trained for row in self._of_cohort(evaluation, people, jobs, progress)]
-        return {"events_per_variable": pd.DataFrame(rows, columns=COLUMNS["events_per_variable"])}
+    def _run(self, evaluation: Evaluation, names: list[str], findings: Findings, jobs: int, progress: Progress) -> None:
+        ledger = Ledger()
+        for people in (people for people in evaluation.plan.cohorts if people.cohort.role != "test"):
+            ledger.add("events_per_variable", {}, self._of_cohort(evaluation, names, people, jobs, progress))
+        ledger.add_to(findings)
 
-    def _of_cohort(self, evaluation: Evaluation, people: Enrolled, jobs: int, progress: Progress) -> Iterator[Row]:
-        cohort, names, lineup = people.cohort, self.check(evaluation), evaluation.lineup
+    def _of_cohort(
+        self, evaluation: Evaluation, names: list[str], people: Enrolled, jobs: int, progress: Progress
+    ) -> Iterator[Row]:
+        cohort, lineup = people.cohort, evaluation.lineup
         assert lineup is not None
         external = [own for own in evaluation.plan.trials if len(own.cohorts) == 2 and own.cohorts[0] is cohort]
-        n_events = min(cohort.happened.sum(), (~cohort.happened).sum())  # the rarer outcome is the limit
+        n_events = min(cohort.happened.sum(), cohort.spared.sum())  # the rarer outcome is the limit
         available = n_events / len(lineup.feature_names(names[0]))
         most = available if external else MOST_OF_OWN_COHORT * available
         levels = sorted({level for level in self.levels if level < 0.9 * most} | {most})

@@ -12,11 +12,13 @@ from crosscohort.data.atlas import Atlas
 from crosscohort.data.edges import Layout
 from crosscohort.data.ids import in_order
 from crosscohort.data.outcomes import Duration, OutcomeKind, event_flags, event_times, split_events, unit_of_time
+from crosscohort.data.scans import Scans
 from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, some
-from crosscohort.stats.survival import AT_ONCE, as_events, by_horizon
+from crosscohort.stats.survival import AT_ONCE, as_events, by_horizon, to_events
 
-_BY_PERSON = ("X", "y", "ids", "sites", "families", "centre_on", "battery")
+_BY_PERSON = ("X", "y", "ids", "sites", "families", "centre_on", "battery", "sessions")
+ONE_SESSION = "there is only one session"
 
 
 class Exclusion(NamedTuple):
@@ -38,7 +40,8 @@ class Cohort:
         NaN where missing. Connectomes go in as vectors of edges, in Fisher z. A DataFrame may have categories.
     y : (n_people,)
         Numbers for a continuous outcome; True and False for a binary one; for a time to an event, a DataFrame or
-        structured array with `event` and `time`. People without it are left out, and listed.
+        structured array with `event` and `time`. People without it are left out, and listed. None for a cohort that
+        is only fingerprinted.
     ids : (n_people,), optional
         By default the index of the pandas inputs, or the row number. Pandas inputs are joined by their index.
     sites, families : (n_people,) labels, optional
@@ -63,6 +66,9 @@ class Cohort:
         Makes a DataFrame `y` a battery, and the outcome its first principal component, which rises with this column.
     atlas : DataFrame, optional
         A row per node, as in an atlas file. Brain maps need it.
+    sessions : (n_scans,) labels, optional
+        Makes each row a scan, and `ids` its person. The cohort then holds each person's mean, and `by_session` a
+        cohort for each session.
     """
 
     X: Any
@@ -73,7 +79,7 @@ class Cohort:
     covariates: Any = None
     name: str = "all"
     outcome: str = ""
-    role: Literal["test"] | None = None
+    role: Literal["test", "retest"] | None = None
     source: str | None = None
     simulated: bool = False
     layout: Layout | None = None
@@ -85,14 +91,20 @@ class Cohort:
     centre_on: Any = None
     higher_is_better: str | None = None
     atlas: Any = None
+    sessions: Any = None
+    by_session: dict[str, "Cohort"] = field(default_factory=dict, init=False)
     battery: Any = field(default=None, init=False)  # (n_people, n_tests), with `higher_is_better` first
     tests: tuple[str, ...] = field(default=(), init=False)
     kind: OutcomeKind = field(default="continuous", init=False)
     feature_order: tuple[str, ...] = field(default=(), init=False)  # the names of X's columns, or of its nodes
 
     def __post_init__(self) -> None:
-        if self.role not in (None, "test"):
-            raise InputError(f"role must be 'test' or None; got {self.role!r}.")
+        if self.role not in (None, "test", "retest"):
+            raise InputError(f"role must be 'test', 'retest' or None; got {self.role!r}.")
+        if self.y is None:
+            self.role = "retest"
+        if self.role == "retest" and self.sessions is None:
+            raise InputError("A cohort needs an outcome y or, if it is only to be fingerprinted, `sessions`.")
         self.outcome = self.outcome or str(getattr(self.y, "name", None) or "the outcome")
         if isinstance(self.X, pd.DataFrame) and self.features is None and _has_text(self.X):
             self.X, self.features = None, self.X
@@ -109,22 +121,53 @@ class Cohort:
             self.X = np.empty((len(self.features), 0)) if self.X is None else self.X
         self.X = _floats(self.X, "X", ndim=2)
         n_people = len(self.X)
+        self.y = np.full(n_people, np.nan) if self.y is None else self.y
         if self.ids is None:
             self.ids = np.arange(n_people) if index is None else index
         self.ids = np.array([str(identifier) for identifier in self.ids], dtype=str)
         table = pd.DataFrame(index=range(n_people)) if self.covariates is None else pd.DataFrame(self.covariates)
         self.covariates = table.reset_index(drop=True).infer_objects()
-        self.sites, self.families = _labels(self.sites), _labels(self.families)
+        self.sites, self.families, self.sessions = map(_labels, (self.sites, self.families, self.sessions))
         self.centre_on = None if self.centre_on is None else np.asarray(self.centre_on, dtype=bool)
         for name in (*_BY_PERSON, "covariates", "features"):
             if (given := getattr(self, name)) is not None and np.ndim(given) and len(given) != n_people:
                 raise InputError(f"X has {n_people} rows, but {name} has {len(given)}.")
         self._read_outcome()
-        if (repeated := pd.Index(self.ids).duplicated()).any():
-            raise InputError(f"Duplicate id {some(np.unique(self.ids[repeated]))}. Each person needs one row.")
+        if (repeated := pd.DataFrame({"id": self.ids, "session": self.sessions}).duplicated()).any():
+            each = ", or `sessions`" if self.sessions is None else " a session"
+            raise InputError(f"Duplicate id {some(np.unique(self.ids[repeated]))}. Each person needs one row{each}.")
         order = in_order(self.ids.tolist())
         if (np.diff(order) < 0).any():
             vars(self).update(vars(self.take(order)))
+        if self.sessions is not None:
+            self._average_scans()
+
+    def _average_scans(self) -> None:
+        sessions, self.sessions, scans = self.sessions, None, Scans(self.ids)
+        if (sessions == "").any():
+            raise InputError(f"A scan of id {some(np.unique(self.ids[sessions == '']))} has no session. Name it.")
+        names = np.unique(sessions).tolist()
+        if len(names) > 1 and len(scans.ids) == len(self):
+            raise InputError("There are several sessions, but nobody has two. A person's scans need the same id.")
+        self.by_session = {names[own]: self.take(np.flatnonzero(sessions == names[own])) for own in in_order(names)}
+        self.ids, self.X, self.covariates = scans.ids.astype(str), scans.mean(self.X), scans.table(self.covariates)
+        self.features = None if self.features is None else scans.table(self.features)
+        self.sites = None if self.sites is None else scans.label(self.sites, "The site")
+        self.families = None if self.families is None else scans.label(self.families, "The family")
+        self.centre_on = None if self.centre_on is None else np.logical_and.reduceat(self.centre_on, scans.firsts)
+        if self.tests:
+            self.battery = scans.mean(self.battery)
+            self.y = self.battery.sum(axis=1)
+        elif self.horizon:
+            flags, times = np.where(np.isnan(self.y["time"]), np.nan, [self.y["event"], self.y["time"]])
+            self.y = to_events(scans.common(flags, "The event") == 1, scans.common(times, "The time").to_numpy())
+        elif self.kind == "binary":
+            self.y = scans.common(self.y, f"'{self.outcome}'").to_numpy()
+        else:
+            self.y = scans.mean(self.y[:, None])[:, 0]
+        if len(names) > 1 and self.role != "retest":
+            once = exclusions(self.name, self.ids[scans.counts == 1], ONE_SESSION, "averaging of sessions")
+            self.exclusions = [*self.exclusions, *once]
 
     def _read_outcome(self) -> None:
         if self.higher_is_better is not None:
@@ -156,6 +199,11 @@ class Cohort:
     def happened(self) -> np.ndarray:
         """Who is known to have had the event by the horizon."""
         return by_horizon(as_events(self.y), self.horizon or AT_ONCE)
+
+    @property
+    def spared(self) -> np.ndarray:
+        """Who is known not to have had it: they were followed that long."""
+        return ~self.happened & (as_events(self.y)["time"] >= (self.horizon or AT_ONCE))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -203,8 +251,9 @@ class Cohort:
         out = reasons != ""
         if not out.any():
             return self
-        rest = self.take(np.flatnonzero(~out))
-        rest.exclusions = [*self.exclusions, *exclusions(self.name, self.ids[out], reasons[out])]
+        rest, gone = self.take(np.flatnonzero(~out)), set(self.ids[out])
+        earlier = [own for own in self.exclusions if own.id not in gone]
+        rest.exclusions = [*earlier, *exclusions(self.name, self.ids[out], reasons[out])]
         return rest
 
 

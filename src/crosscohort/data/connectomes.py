@@ -13,8 +13,8 @@ import numpy as np
 from crosscohort.data import edges, ids
 from crosscohort.data.edges import Layout
 from crosscohort.data.matrices import Matrix, read_matrix
+from crosscohort.data.people import People
 from crosscohort.data.population import AT_A_TIME, StreamedEdges
-from crosscohort.data.tables import People
 from crosscohort.data.templates import find_files
 from crosscohort.data.text import require_file
 from crosscohort.errors import InputError, Problems, some
@@ -46,7 +46,7 @@ def read_connectomes(folder: Path, source: str, people: People, wanted: np.ndarr
 def stream_connectomes(folder: Path, source: str, people: People, wanted: np.ndarray, storage: Storage) -> Connectomes:
     """The same, but the edges of an uncompressed stack of vectors stay on disk."""
     path, streamed = folder / source, None
-    if storage.values and storage.edge_order and path.is_file():
+    if storage.values and storage.edge_order and path.is_file() and people.sessions is None:
         with suppress(zipfile.BadZipFile, KeyError, ValueError):  # reading it whole will say what is wrong
             with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stack:
                 stack_ids = [name.strip() for name in stack["ids"].astype(str).ravel().tolist()]
@@ -70,16 +70,19 @@ def _with_names(result: Connectomes, source: str, storage: Storage) -> Connectom
 
 def _read_stack(folder: Path, source: str, people: People, wanted: np.ndarray, storage: Storage) -> Connectomes:
     path = require_file(folder / source)
-    stack_ids, stored = _open_stack(path)
-    rows = ids.find(people.ids.tolist(), stack_ids, path)
+    stack_ids, sessions, stored = _open_stack(path)
+    rows = _rows_in_stack(people, stack_ids, sessions, path)
     found = wanted & (rows >= 0)
+    if len(set(rows[found])) < found.sum():
+        raise InputError(f"{path} has one connectome a person, but the table has several scans. Add 'sessions' to it.")
     if not found.any():
         raise InputError(
             f"{path} holds nobody of this cohort. Its ids look like {some(stack_ids, 2)}; "
             f"the table's like {some(people.ids[wanted], 2)}."
         )
     if stored.ndim == 3:
-        matrices = {f"{path}, id {stack_ids[row]}": Matrix(stored[row], None) for row in rows[found]}
+        places = [f"id {own}" + (f", session {sessions[row]}" if sessions else "") for row, own in enumerate(stack_ids)]
+        matrices = {f"{path}, {places[row]}": Matrix(stored[row], None) for row in rows[found]}
         return Connectomes(found, *_from_matrices(matrices, source, storage), [path])
     problems = Problems()
     if storage.edge_order is None:
@@ -96,12 +99,29 @@ def _read_stack(folder: Path, source: str, people: People, wanted: np.ndarray, s
     return Connectomes(found, edges.to_upper(own, storage.edge_order), layout, [path])
 
 
-def _open_stack(path: Path) -> tuple[list[str], np.ndarray]:
-    """Ids, and edges (n_scans, n_edges) or matrices (n_scans, n_nodes, n_nodes)."""
+def _rows_in_stack(people: People, stack_ids: list[str], sessions: list[str] | None, path: Path) -> np.ndarray:
+    by_scan = list(zip(stack_ids, map(ids.canonical_session, sessions), strict=True)) if sessions else []
+    keys = by_scan if by_scan and people.sessions is not None else [(name, "") for name in stack_ids]
+    if repeated := [name for (name, _), times in Counter(keys).items() if times > 1]:
+        mend = "Keep one connectome per person and session, and name the table's column of sessions in `session`."
+        raise InputError(
+            f"{path}: duplicate id {some(repeated)}. {mend if sessions else 'Keep one connectome per person.'}"
+        )
+    rows = people.among(stack_ids, sessions, path)
+    if sessions and people.sessions is not None:
+        ours, theirs = set(people.sessions.tolist()), set(sessions)
+        if not set(map(ids.canonical_session, ours)) & set(map(ids.canonical_session, theirs)):
+            raise InputError(f"{path} has the sessions {some(sorted(theirs))}, but the table {some(sorted(ours))}.")
+    return rows
+
+
+def _open_stack(path: Path) -> tuple[list[str], list[str] | None, np.ndarray]:
+    """Ids, any sessions, and edges (n_scans, n_edges) or matrices (n_scans, n_nodes, n_nodes)."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as stack:
             kinds = [kind for kind in ("edges", "matrices") if kind in stack]
             held, arrays = list(stack), [stack[name] for name in ("ids", *kinds) if name in stack]
+            sessions = stack["sessions"].astype(str).ravel().tolist() if "sessions" in stack else None
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         if "allow_pickle" in str(error):
             raise InputError(
@@ -121,9 +141,9 @@ def _open_stack(path: Path) -> tuple[list[str], np.ndarray]:
             f"{path}: '{kinds[0]}' must hold a vector or square matrix of numbers for each of {len(stack_ids)} "
             f"ids, but has shape {stored.shape} and type {stored.dtype}."
         )
-    if repeated := [name for name, times in Counter(stack_ids).items() if times > 1]:
-        raise InputError(f"{path}: duplicate id {some(repeated)}. Keep one connectome per person.")
-    return stack_ids, stored
+    if sessions is not None and len(sessions) != len(stack_ids):
+        raise InputError(f"{path} has {len(stack_ids)} ids, but {len(sessions)} sessions. Each scan needs both.")
+    return stack_ids, sessions, stored
 
 
 def _asymmetry(matrix: np.ndarray) -> int:
@@ -141,6 +161,8 @@ def _read_files(folder: Path, source: str, people: People, wanted: np.ndarray, s
         identifier, (path, *others) = people.ids[row], matches[row]
         if others:
             problems.add(f"Id {identifier} matches both {path} and {others[0]}. Make `connectomes` more specific.")
+        elif owners.get(path) == identifier:
+            problems.add(f"Two scans of id {identifier} match {path}. Put {{session}} into `connectomes`.")
         elif owners.setdefault(path, identifier) != identifier:
             problems.add(f"Ids {owners[path]} and {identifier} both match {path}. Each needs a file of their own.")
         else:
@@ -207,6 +229,8 @@ def read_mask(path: Path, layout: Layout) -> np.ndarray:
     problems, matrix = Problems(), read_matrix(path)
     names = layout.node_names if set(matrix.labels or ()) & set(layout.node_names or ()) else None
     with problems.gather(str(path)):
+        if not names and len(matrix.values) != layout.n_nodes:
+            raise InputError(f"the mask has {len(matrix.values)} nodes, but the connectomes have {layout.n_nodes}.")
         mask = np.nan_to_num(edges.from_matrix(_align(matrix, names, layout.n_nodes)))
         if len(np.unique(mask[mask != 0])) != 1:
             raise InputError("a mask must hold 1 for the edges of its network, and 0 for the others.")

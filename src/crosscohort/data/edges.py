@@ -1,12 +1,16 @@
 """Connectomes as vectors of edges. Inside the package: upper-triangle order, Fisher z, NaN where missing."""
 
+import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import isqrt
 
 import numpy as np
+from scipy.spatial.distance import squareform
 
 from crosscohort.errors import InputError
+
+SIDES = ("positive", "negative")  # of a network of edges
 
 
 @dataclass(frozen=True)
@@ -49,9 +53,16 @@ def from_matrix(matrix: np.ndarray) -> np.ndarray:
         edge = differs.argmax()
         raise InputError(
             f"the matrix is not symmetric: row {rows[edge] + 1}, column {columns[edge] + 1} holds {upper[edge]:g}, "
-            f"and its mirror image {lower[edge]:g}. Give an undirected connectome."
+            f"and its mirror image {lower[edge]:g}. Connections must have no direction."
         )
     return upper
+
+
+def mask_text(mask: np.ndarray) -> bytes:
+    """A network (n_edges,) bool as a symmetric text matrix of 0 and 1, which BioImage Suite and `masks` read."""
+    text = io.BytesIO()
+    np.savetxt(text, squareform(mask), fmt="%d")
+    return text.getvalue()
 
 
 def has_unit_diagonal(matrix: np.ndarray) -> bool:

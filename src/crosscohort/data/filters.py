@@ -2,12 +2,14 @@
 
 import operator
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from crosscohort.data import ids
-from crosscohort.data.tables import People
+from crosscohort.data.people import People
+from crosscohort.data.tables import Table
 from crosscohort.data.text import plain_name, to_numbers
 from crosscohort.errors import InputError, suggest
 
@@ -22,15 +24,28 @@ Rule = Value | list[Value] | Mapping[str, float]
 def reasons_to_leave_out(people: People, column: str, rule: Rule, keep: bool, is_site: bool) -> np.ndarray:
     """For each person, why the filter leaves them out, or ''. A missing value matches no rule."""
     matches, known = _match(people, column, rule, is_site)
-    wording = "on the list" if _names_people(people, column, rule, is_site) else _describe(rule)
+    wording = _wording(people, column, rule, is_site)
     if keep:
         return np.select([~known, ~matches], [f"{column} is missing", f"{column} is not {wording}"], "")
     return np.where(matches, f"{column} is {wording}", "")
 
 
+def subgroup(table: pd.DataFrame, rules: Mapping[str, Rule]) -> tuple[np.ndarray, np.ndarray, str]:
+    """For a table in memory: who matches every rule, whose values are known, and the rules in words."""
+    cells = table.astype(object).map(lambda value: "" if pd.isna(value) else _as_text(value)[0]).astype(str)
+    people = People([Table(Path("the table"), cells.rename(columns=str), "\t")], None)
+    matches, known = np.all([_match(people, column, rule, False) for column, rule in rules.items()], axis=0)
+    wordings = [f"{column} is {_wording(people, column, rule, False)}" for column, rule in rules.items()]
+    return matches, known, " and ".join(wordings)
+
+
+def _wording(people: People, column: str, rule: Rule, is_site: bool) -> str:
+    return "on the list" if _names_people(people, column, rule, is_site) else _describe(rule)
+
+
 def _names_people(people: People, column: str, rule: Rule, is_site: bool) -> bool:
     """Whether the rule's values are ids or family labels, which must stay out of the report's reasons."""
-    if isinstance(rule, Mapping) or is_site:
+    if isinstance(rule, Mapping) or is_site or people.is_session(column):
         return False
     return people.is_id(column) or people.column(column, "labels").value_counts().mean() < FEWEST_TO_A_LABEL
 
@@ -56,7 +71,11 @@ def _match(people: People, column: str, rule: Rule, is_site: bool) -> tuple[np.n
         rows = ids.find(wanted, people.ids.tolist(), "the filter")
         if (rows < 0).any():
             raise InputError(f"Nobody has the id '{wanted[rows.argmin()]}'. Check its spelling.")
-        return np.isin(np.arange(len(people.ids)), rows), np.ones(len(people.ids), dtype=bool)
+        return np.isin(people.ids, people.ids[rows]), np.ones(len(people.ids), dtype=bool)
+    if people.sessions is not None and people.is_session(column):
+        known = np.unique(people.sessions).tolist()
+        chosen = [ids.session_among(value, known) for value in wanted]
+        return np.isin(people.sessions, chosen), np.ones(len(people.ids), dtype=bool)
     labels = people.column(column, "labels", na_is_a_name=is_site or "NA" in wanted).astype("str")
     matches = np.zeros(len(labels), dtype=bool)
     numbers = to_numbers(labels)

@@ -2,11 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from crosscohort.errors import InputError, some
+from crosscohort.errors import InputError, some, suggest
+
+Scan = tuple[str, str]  # id and session
 
 
 def canonical(identifier: object) -> str:
@@ -14,6 +16,19 @@ def canonical(identifier: object) -> str:
     bare = re.sub(r"^sub[-_]", "", str(identifier).strip().casefold())
     number = re.fullmatch(r"0*(\d+?)(\.0)?", bare)
     return number[1] if number else bare
+
+
+def canonical_session(session: object) -> str:
+    """`ses-01`, `01` and `1.0` all give `1`."""
+    return canonical(re.sub(r"^ses[-_]", "", str(session).strip().casefold()))
+
+
+def session_among(wanted: object, sessions: Collection[str]) -> str:
+    """The session that the user means, as the data spell it."""
+    spellings = {canonical_session(session): session for session in sessions}
+    if canonical_session(wanted) not in spellings:
+        raise InputError(f"There is no session '{wanted}'. {suggest(str(wanted), sessions)}")
+    return spellings[canonical_session(wanted)]
 
 
 def in_order(ids: Sequence[str]) -> np.ndarray:
@@ -38,3 +53,12 @@ def find(wanted: Sequence[str], offered: Sequence[str], source: object) -> np.nd
             )
         exact[seekers[key][0]] = exact[holders[key][0]]
     return np.array([exact.get(identifier, -1) for identifier in wanted], dtype=int)
+
+
+def find_scans(wanted: Sequence[Scan], offered: Sequence[Scan], source: object) -> np.ndarray:
+    """The same for pairs of id and session."""
+    names = [identifier for identifier, _ in offered]
+    rows = {(identifier, canonical_session(session)): row for row, (identifier, session) in enumerate(offered)}
+    holders = find([identifier for identifier, _ in wanted], names, source)
+    keys = (own >= 0 and (names[own], canonical_session(scan[1])) for own, scan in zip(holders, wanted, strict=True))
+    return np.array([rows.get(key, -1) if key else -1 for key in keys], dtype=int)

@@ -80,18 +80,30 @@ class Table:
             raise InputError(f"{self.path} has {matches.sum()} columns called '{name}'. Rename all but one.")
         return self.cells.iloc[:, matches.argmax()]
 
-    def ids(self, name: str | None) -> pd.Series:
+    def ids(self, name: str | None, session: str | None = None) -> pd.Series:
         """The ids of the rows that have one; with no column named, the rows' numbers from 1."""
         if name is None:
             return pd.Series(range(1, len(self.cells) + 1), self.cells.index, dtype=str)
         found = self._present(name, ("",))
-        if len(repeated := found[found.duplicated(keep=False)]):
+        keys = found if session is None else found + "\n" + self.sessions(session, found.index)
+        if len(repeated := found[keys.duplicated(keep=False)]):
+            mend = " a session" if session else ". For a row per scan, name the column of sessions in `session`"
             lines = " and ".join(map(str, repeated.index[repeated == repeated.iloc[0]][:5]))
             raise InputError(
                 f"{self.path}: duplicate id {some(repeated.unique())} in '{name}' (lines {lines}). "
-                "Each person needs exactly one row."
+                f"Each person needs exactly one row{mend}."
             )
+        if session and (spellings := found.groupby(found.map(ids.canonical)).unique()).str.len().max() > 1:
+            alike = some(max(spellings, key=len))
+            raise InputError(f"{self.path}: the ids {alike} may be one person's scans. Spell them alike, or far apart.")
         return found
+
+    def sessions(self, name: str, lines: pd.Index) -> pd.Series:
+        """The session on each of these lines, in its commonest spelling."""
+        found = self._present(name, MISSING)
+        if len(lacking := lines.difference(found.index)):
+            raise InputError(f"{self.path}, line {lacking[0]}: '{name}' is empty. Each scan needs a session.")
+        return found.groupby(found.map(ids.canonical_session)).transform(lambda same: same.mode()[0])[lines]
 
     def labels(self, name: str, na_is_a_name: bool = False) -> pd.Series:
         """Categories, each in its commonest spelling; NaN where missing."""
@@ -148,33 +160,3 @@ class Table:
                 f"{self.path}, line {found.index[0]}: {found.iloc[0]:.15g} in '{name}' is far outside the other "
                 f"values ({low:g} to {high:g}). If it means missing, add `missing = [{found.iloc[0]:.15g}]` to [data]."
             )
-
-
-class People:
-    """The people of the first table, in order of id, with the columns of every table joined to them."""
-
-    def __init__(self, tables: Sequence[Table], id_column: str | None) -> None:
-        self.tables, self.id_column = tables, id_column
-        own = tables[0].ids(id_column)
-        self.lines_without_id = tables[0].cells.index.difference(own.index).tolist()
-        self.ids = own.to_numpy(dtype=str)[ids.in_order(own.tolist())]
-        self._lines = []
-        for table in tables:
-            theirs = table.ids(id_column)
-            self._lines.append(np.r_[theirs.index, -1][ids.find(self.ids.tolist(), theirs.tolist(), table.path)])
-
-    def column(self, name: str, reader: str = "values", **options: bool) -> pd.Series:
-        """The column (n_people,), as read by that method of `Table`."""
-        holders = [place for place, table in enumerate(self.tables) if name in table]
-        if len(holders) > 1 and not self.is_id(name):
-            paths = " and ".join(str(self.tables[place].path) for place in holders)
-            raise InputError(f"'{name}' is a column of both {paths}. Keep it in one.")
-        if not holders and len(self.tables) > 1:
-            known = [column for table in self.tables for column in table.cells if column]
-            raise InputError(f"None of the tables has a column '{name}'. {suggest(name, known)}")
-        place = holders[0] if holders else 0
-        values = getattr(self.tables[place], reader)(name, **options)
-        return values.reindex(self._lines[place]).reset_index(drop=True)
-
-    def is_id(self, name: str) -> bool:
-        return self.id_column is not None and column_key(name) == column_key(self.id_column)

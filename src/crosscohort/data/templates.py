@@ -5,11 +5,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from crosscohort.data import ids
-from crosscohort.data.tables import People
+from crosscohort.data.people import People
 from crosscohort.data.text import plain_name
 from crosscohort.errors import InputError
 
 FIELD = re.compile(r"\{([^{}]+)\}")
+SPELLINGS = {"id": ("sub", ids.canonical), "session": ("ses", ids.canonical_session)}
 
 
 def find_files(folder: Path, template: str, people: People) -> list[list[Path]]:
@@ -25,7 +26,8 @@ def find_files(folder: Path, template: str, people: People) -> list[list[Path]]:
     pattern = Path(FIELD.sub("*", template)).relative_to(root).as_posix().replace("[", "[[]")
     paths = sorted(path for path in (folder / root).glob(re.sub(r"\*+", "*", pattern)) if path.is_file())
     relative = {path: (root / path.relative_to(folder / root)).as_posix() for path in paths}
-    columns = [people.ids if name == "id" else people.column(name, "text").fillna("") for name in fields]
+    own = {"id": people.ids} | ({} if people.sessions is None else {"session": people.sessions})
+    columns = [own[name] if name in own else people.column(name, "text").fillna("") for name in fields]
     index = _by_token(relative)
     found = []
     for values in zip(*columns, strict=True):
@@ -64,9 +66,9 @@ def _regex(template: str, person: dict[str, str], exact: bool) -> str:
             text = re.escape(piece).replace(r"\*", "[^/]*")
             after, before = place > 0 and piece.startswith("*"), piece.endswith("*")
             regex += r"(?![^\W_])" * after + text + r"(?<![^\W_])" * (before and not template.endswith(piece))
-        elif piece == "id" and not exact:
-            bare = ids.canonical(person["id"])
-            regex += "(?:sub[-_])?" + "0*" * bare.isdigit() + re.escape(bare)
+        elif piece in SPELLINGS and not exact:
+            prefix, canonical = SPELLINGS[piece]
+            regex += f"(?:{prefix}[-_])?" + "0*" * (bare := canonical(person[piece])).isdigit() + re.escape(bare)
         else:
             regex += re.escape(person[piece])
     return regex

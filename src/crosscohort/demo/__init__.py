@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from crosscohort.data.edges import SIDES, mask_text
 from crosscohort.data.simulate import Simulation, simulate_sites
+from crosscohort.data.simulate_attention import simulate_attention
 from crosscohort.data.simulate_cognition import simulate_cognition
 from crosscohort.data.simulate_psychosis import simulate_psychosis
 from crosscohort.errors import InputError, some, suggest
@@ -15,6 +17,12 @@ from crosscohort.errors import InputError, some, suggest
 
 def _study(name: str) -> bytes:
     return (resources.files(__package__) / f"{name}.toml").read_text(encoding="utf-8").encode()
+
+
+def _attention() -> dict[str, bytes]:
+    simulation, planted = simulate_attention(np.random.default_rng(0))
+    masks = {f"data/simulated-planted-{sign}.txt": mask_text(own) for sign, own in zip(SIDES, planted, strict=True)}
+    return _with_connectomes("attention", simulation) | masks
 
 
 def _sites() -> dict[str, bytes]:
@@ -29,7 +37,8 @@ def _cognition() -> dict[str, bytes]:
 def _with_connectomes(study: str, simulation: Simulation) -> dict[str, bytes]:
     people, edges, nodes = simulation
     stack = io.BytesIO()
-    np.savez(stack, ids=people["participant_id"].to_numpy(dtype=str), edges=edges)
+    sessions = {"sessions": people["session"].to_numpy()} if "session" in people else {}
+    np.savez(stack, ids=people["participant_id"].to_numpy(dtype=str), edges=edges, **sessions)
     return {
         "study.toml": _study(study),
         "data/simulated-participants.tsv": people.to_csv(sep="\t", index=False, na_rep="n/a").encode(),
@@ -47,7 +56,7 @@ def _psychosis() -> dict[str, bytes]:
     }
 
 
-DEMOS = {"sites": _sites, "psychosis": _psychosis, "cognition": _cognition}
+DEMOS = {"attention": _attention, "sites": _sites, "psychosis": _psychosis, "cognition": _cognition}
 
 
 def write_demo(name: str, folder: Path) -> Path:

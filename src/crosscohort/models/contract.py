@@ -6,7 +6,9 @@ Artefacts: a fitted estimator may describe itself in `artefacts_`, a number or a
 Cost: an estimator may lower the default `repeats` and `permutations` with `default_runs`, and state `most_people`.
 Checks: `check_cohort(cohort)` may refuse a cohort before anything is fitted.
 Company: `companions()` may name estimators that should be scored beside it.
-Speed: an estimator may offer `batched(X, **metadata)`, which returns a `Solver`.
+Speed: an estimator may offer `batched(X, **metadata)`, which returns a `Solver`; and `batched_variants`, for itself
+and the models that it `shares_work_with`, whose answers have a last axis of variants.
+Nulls: one that `has_given_features` learns a mere line, so in another cohort that cohort's outcomes are permuted.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,6 +26,7 @@ UNINFORMED = "uninformed"  # the fit had nothing to go on, and predicts the trai
 UNCONVERGED = "unconverged"
 CONSTANT = "constant"  # for each feature, whether all training people had one value of it
 WEIGHTS = "weights"  # of the standardised features, at unit length
+SELECTED = "selected"  # the positive and the negative network, (2, n_bytes) of little-endian bits
 
 
 class Answers(NamedTuple):

@@ -128,5 +128,7 @@ def of_design(findings: Findings, model: str, scheme: str, tone: str) -> Iterato
             yield f"An easier test found no evidence ({result})."
     if tone in ("yes", "mixed") and scheme == "cv":
         yield "It was tested only within the cohort that trained it. Another site or cohort is a harder test."
+    if tone in ("yes", "mixed") and lookup.has_masks(findings, model):
+        yield "Its masks were given. In any people who helped to select them, the score is circular."
     if tone in ("yes", "mixed") and not findings.protocol.confounds:
         yield "No confound, such as head motion, was checked."

@@ -89,6 +89,34 @@ def forest(
         axes.text(1.02, place, with_interval(row), transform=axes.get_yaxis_transform(), va="center", size=9)
 
 
+def triangle(axes: Axes, rows: pd.DataFrame, values: pd.Series, title: str, **colours: Any) -> tuple[Any, np.ndarray]:
+    """A cell for each row's `network` and `other_network`. Returns the colour bar, and their centres (2, n_rows)."""
+    names = network_names(rows)
+    across, down = (rows[key].map(names.index).to_numpy() for key in ("other_network", "network"))
+    cells = np.full((len(names),) * 2, np.nan)
+    cells[down, across] = values
+    mesh = axes.pcolormesh(cells, edgecolors="white", linewidth=0.4, **colours)
+    places, labels = np.arange(len(names)) + 0.5, [short(name, 16) for name in names]
+    axes.set_xticks(places, labels, rotation=90, size=7.5)
+    axes.set_yticks(places, labels, size=7.5)
+    axes.set(ylim=(len(names), 0), aspect="equal", title=title)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    bar = axes.figure.colorbar(mesh, axes.inset_axes((0.8, 0.55, 0.04, 0.42)))
+    bar.ax.tick_params(labelsize=7, length=0)
+    return bar, np.array([across, down]) + 0.5
+
+
+def network_names(rows: pd.DataFrame) -> list[str]:
+    return list(pd.unique(rows[["other_network", "network"]].to_numpy().ravel()))
+
+
+def radial_label(axes: Axes, text: str, x: float, y: float) -> None:
+    """Text that points away from the origin, and is never upside down."""
+    rotation, side = np.degrees(np.arctan2(y, x)) + 180 * (x < 0), "right" if x < 0 else "left"
+    axes.text(x, y, text, size=7, rotation=rotation, rotation_mode="anchor", ha=side, va="center")
+
+
 def grid(axes: Axes, axis: Literal["x", "y"], which: Literal["major", "minor"] = "major") -> None:
     axes.grid(axis=axis, which=which, color="#E6E8EC")
     axes.set_axisbelow(True)

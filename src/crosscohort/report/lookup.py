@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crosscohort.report.words import listed
+from crosscohort.errors import listed
+from crosscohort.models.routing import final_step
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.enrolment import POOLED
 from crosscohort.validation.findings import Findings
@@ -14,6 +15,16 @@ from crosscohort.validation.findings import Findings
 def has_permutations(findings: Findings) -> bool:
     """Enough of them for a p below the level."""
     return 1 / (1 + findings.protocol.permutations) < LEVEL
+
+
+def with_outcome(findings: Findings) -> pd.DataFrame:
+    """The cohorts that models were trained or tested on."""
+    return findings.tables["cohorts"].query("role != 'retest'")
+
+
+def has_masks(findings: Findings, model: str) -> bool:
+    fitted = next(own.estimator for (name, _), own in findings.models.items() if name == model)
+    return bool(getattr(final_step(getattr(fitted, "estimator_", fitted)), "has_given_features", False))
 
 
 def predicts(row: Any) -> bool:

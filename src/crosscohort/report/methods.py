@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from crosscohort.analyses.maps.haufe import FITS_PER_PERMUTATION, MOST_FITS
-from crosscohort.errors import count
+from crosscohort.errors import count, listed
 from crosscohort.models.files import FittedModel
 from crosscohort.models.risk.calibrated import Calibrated
+from crosscohort.report.cpm import methods as cpm
+from crosscohort.report.lookup import has_masks, with_outcome
 from crosscohort.report.risk import methods as risk
-from crosscohort.report.words import listed
 from crosscohort.validation.engine import SPLITS_PER_PERMUTATION
 from crosscohort.validation.estimates import N_RESAMPLES
 from crosscohort.validation.findings import Findings
@@ -34,18 +35,17 @@ REFERENCES = {
 
 def methods(findings: Findings) -> tuple[list[str], list[str]]:
     """Paragraphs, and the references that they cite."""
-    models = {name: model for (name, _), model in findings.models.items()}
-    if not models:
-        return [" ".join(["The data were simulated."] * findings.simulated + list(_bases(findings)))], []
-    parts = [list(_people(findings)), [_model(name, model) for name, model in models.items()], list(_tests(findings))]
-    if findings.outcome_kind == "continuous":
-        parts[2] += _of_correlations(findings)
-    else:
-        parts[1] += risk.training(findings)
-        parts[2] += risk.tests(findings)
-    parts[1][:0] = _bases(findings)
-    parts[2] += _maps(findings)
-    paragraphs = [" ".join(sentences) for sentences in (*parts, _inference(findings))]
+    models = {name: model for (name, _), model in findings.models.items() if name in set(findings.summary["model"])}
+    trained, tested = [*_bases(findings), *(_model(name, model) for name, model in models.items())], []
+    if findings.outcome_kind != "continuous":
+        trained += risk.training(findings)
+        tested = [*_tests(findings), *risk.tests(findings)]
+    elif models:
+        tested = [*_tests(findings), *_of_correlations(findings)]
+    software = f"The analysis ran in crosscohort {version('crosscohort')}, with seed {findings.seed}."
+    inference = [*(_inference(findings) if models else ()), software]
+    parts = list(_people(findings)), trained, tested, [*cpm.analyses(findings), *_maps(findings)], inference
+    paragraphs = [" ".join(sentences) for sentences in parts if sentences]
     return paragraphs, [entry for key, entry in REFERENCES.items() if key in " ".join(paragraphs)]
 
 
@@ -58,9 +58,14 @@ def _people(findings: Findings) -> Iterator[str]:
         families = f" in {row.n_families:,} families" * (row.n_families < row.n)
         incomplete = f" ({row.n_incomplete:,} lacked some)" * bool(row.n_incomplete)
         features = f", with {count(row.n_features, 'feature')} each{incomplete}" * bool(row.n_features)
+        if row.role == "retest":
+            yield f"{subject} had {count(row.n)}{sites}{features}, and was only fingerprinted."
+            continue
         outcome = f"{row.outcome} had a mean of {row.mean:.4g} (SD {row.sd:.3g})"
         outcome = outcome if findings.outcome_kind == "continuous" else risk.outcome(row, findings.horizon)
         yield f"{subject} had {count(row.n)}{families}{sites}{features}; {outcome}."
+        if row.n_sessions > 1:
+            yield f"Each person's connectomes and numbers were averaged over up to {row.n_sessions} sessions."
     if any(model.manifest["values"] in ("r", "z") for model in findings.models.values()):
         yield "The features were connectome edges, as Fisher z."
     batteries = {
@@ -154,7 +159,7 @@ def _maps(findings: Findings) -> Iterator[str]:
 
 
 def _tests(findings: Findings) -> Iterator[str]:
-    summary, cohorts, protocol = findings.summary, findings.tables["cohorts"], findings.protocol
+    summary, cohorts, protocol = findings.summary, with_outcome(findings), findings.protocol
     trials = summary.drop_duplicates(["train", "test", "design"]).sort_values("scheme", kind="stable")
     designs = [
         row.design + f" in {row.train}" * (row.scheme != "external" and len(cohorts) > 1) for row in trials.itertuples()
@@ -191,7 +196,7 @@ def _of_correlations(findings: Findings) -> Iterator[str]:
 
 
 def _inference(findings: Findings) -> Iterator[str]:
-    protocol, cohorts = findings.protocol, findings.tables["cohorts"]
+    protocol, cohorts = findings.protocol, with_outcome(findings)
     related = (cohorts["n_families"] < cohorts["n"]).any()
     if protocol.permutations:
         what = "the training outcome's residuals (Freedman-Lane)" if findings.adjust_for else "the outcome"
@@ -204,6 +209,8 @@ def _inference(findings: Findings) -> Iterator[str]:
         how += [f"each refitted everything on {each}"] * ("cv" in schemes)
         if findings.outcome_kind != "continuous" and "external" in schemes:
             how.append("in an external cohort its own outcomes were permuted against the finished model")
+        elif "external" in schemes and any(has_masks(findings, name) for name in findings.summary["model"]):
+            how.append("for given masks, an external cohort's own outcomes were permuted against the finished model")
         permutations = count(protocol.permutations, "permutation")
         yield f"One-sided p-values came from {permutations} of {what}{limits}; {', and '.join(how)}."
     yield (
@@ -223,4 +230,3 @@ def _inference(findings: Findings) -> Iterator[str]:
             f"For {listed(protocol.confounds)}, a linear model of the confound alone was scored on the same splits, "
             "and the model was scored again with the confound held fixed."
         )
-    yield f"The analysis ran in crosscohort {version('crosscohort')}, with seed {findings.seed}."

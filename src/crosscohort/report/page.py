@@ -8,9 +8,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from crosscohort.errors import count
 from crosscohort.report import figures, words
+from crosscohort.report.cpm import cpm_sections
+from crosscohort.report.cpm.lookup import edge_set_name, variant_name
+from crosscohort.report.cpm.summaries import in_brief
 from crosscohort.report.flow import flows
 from crosscohort.report.gallery import WORTH_WORKERS, Gallery
-from crosscohort.report.lookup import hardest, of_trial, outcome_of, tested_cohort
+from crosscohort.report.lookup import hardest, of_trial, outcome_of, tested_cohort, with_outcome
 from crosscohort.report.maps import map_sections
 from crosscohort.report.methods import methods
 from crosscohort.report.risk.content import risk_content
@@ -25,6 +28,7 @@ def render(findings: Findings, title: str, jobs: int = 1) -> dict[str, bytes]:
     gallery, is_continuous = Gallery(findings.simulated), findings.outcome_kind == "continuous"
     content = (_content if is_continuous else risk_content)(findings, gallery)
     content["maps"] = map_sections(findings, gallery)
+    content["cpm"], content["in_brief"] = cpm_sections(findings, gallery), in_brief(findings)
     gallery.draw_all(jobs if len(gallery) >= WORTH_WORKERS else 1)
     environment = Environment(
         loader=PackageLoader(__package__),
@@ -44,6 +48,8 @@ def render(findings: Findings, title: str, jobs: int = 1) -> dict[str, bytes]:
         url=gallery.url,
         words=words,
         count=count,
+        variant_name=variant_name,
+        edge_set_name=edge_set_name,
         trial_name=partial(words.trial_name, one_cohort=len(findings.tables["cohorts"]) == 1),
         **content,
     )
@@ -52,7 +58,7 @@ def render(findings: Findings, title: str, jobs: int = 1) -> dict[str, bytes]:
 
 def _content(findings: Findings, gallery: Gallery) -> dict[str, Any]:
     summary, leading = list(findings.summary.itertuples()), {row.Index for row in hardest(findings)}
-    is_hardest, n_cohorts = findings.summary.index.isin(leading), len(findings.tables["cohorts"])
+    is_hardest, n_cohorts = findings.summary.index.isin(leading), len(with_outcome(findings))
     has_matrix = (findings.summary["scheme"] == "external").any() and n_cohorts > 2
     return {
         "overview": summary and gallery.add("overview", figures.overview, findings.summary, is_hardest, n_cohorts == 1),

@@ -11,12 +11,13 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from crosscohort.errors import count, some
+from crosscohort.errors import count, listed, some
+from crosscohort.report.cpm.summaries import in_brief
 from crosscohort.report.flow import flows
 from crosscohort.report.risk.lookup import untouched
 from crosscohort.report.risk.methods import outcome
 from crosscohort.report.verdict import verdicts
-from crosscohort.report.words import interval, listed, number, p_value, short_name, trial_name
+from crosscohort.report.words import interval, number, p_value, short_name, trial_name
 from crosscohort.study.loading import Loaded
 from crosscohort.validation.engine import Advance, Progress
 from crosscohort.validation.evaluate import Evaluation, describe
@@ -64,40 +65,45 @@ def show_results(findings: Findings) -> None:
             name += " (within sites)" * row.metric.endswith("within_site")
             figures = [number(row.value), interval(row), p_value(row.p)]
         table.add_row(row.model if len(own) == 1 else count(len(own), "model"), name, f"{row.n:,}", *figures)
-    console.print(table if len(tests) else f"Trained {listed(list(findings.base_models))}.")
+    if len(tests) or findings.base_models:
+        console.print(table if len(tests) else f"Trained {listed(list(findings.base_models))}.")
     lines = [SIMULATED] * findings.simulated + findings.notes
     for verdict in verdicts(findings):
-        lines += [verdict.headline, *(f"  - {doubt}" for doubt in verdict.doubts)]
+        lines += [verdict.headline, *verdict.evidence * tests.empty, *(f"  - {doubt}" for doubt in verdict.doubts)]
+    lines += [f"{title}: {text}" for _, title, text in in_brief(findings)]
     console.print("\n".join(lines), soft_wrap=True)
 
 
 def show_plan(loaded: Loaded) -> None:
-    cohorts: list[Any] = [
-        *(base.population for base in loaded.bases),
-        *(loaded.evaluation.cohorts if loaded.evaluation else ()),
-    ]
+    evaluation = loaded.evaluation
+    cohorts: list[Any] = [*(base.population for base in loaded.bases), *evaluation.cohorts, *evaluation.retests]
     lines = [SIMULATED] * any(cohort.simulated for cohort in cohorts)
     for base in loaded.bases:
         people, out = base.population, pd.DataFrame(base.population.exclusions, columns=COLUMNS["exclusions"])
         lines.append(f"Base model {base.name}: {count(len(people))} of cohort {people.name} are in.")
         lines += [f"  {len(own):,} out, as {reason}: {some(own['id'])}" for reason, own in out.groupby("reason")]
         lines += [f"  {name}: {_describe(column)}" for name, column in people.phenotypes.items()]
-    _console().print("\n".join(lines + (_plan_lines(loaded.evaluation) if loaded.evaluation else [])), soft_wrap=True)
+    _console().print("\n".join(lines + _plan_lines(evaluation)), soft_wrap=True)
 
 
 def _plan_lines(evaluation: Evaluation) -> list[str]:
     plan, tables, lines = evaluation.plan, describe(evaluation.plan), []
     described = flows(tables["cohorts"], tables["exclusions"]), tables["cohorts"].itertuples()
-    for flow, row, people in zip(*described, plan.cohorts, strict=True):
-        cohort, out = people.cohort, tables["exclusions"]
+    out, cohorts = tables["exclusions"], [*(people.cohort for people in plan.cohorts), *plan.retests]
+    for flow, row, cohort in zip(*described, cohorts, strict=True):
         sites = f", at {flow.n_sites} sites" * (flow.n_sites > 1)
         lines.append(f"Cohort {flow.cohort}: {flow.n:,} of {count(flow.n_listed)} are in{sites}.")
         for (scope, reason), own in out[out["cohort"] == flow.cohort].groupby(["scope", "reason"], sort=False):
             lines.append(f"  {len(own):,} out of the {scope}, as {reason}: {some(own['id'])}")
         if cohort.layout:
             lines.append(f"  connectomes: {cohort.layout.n_nodes} nodes, stored as {cohort.layout.values}")
+        if cohort.by_session:
+            scans = "; ".join(f"{name}: {count(len(own), 'scan')}" for name, own in cohort.by_session.items())
+            lines.append(f"  sessions{', averaged for each person' * (cohort.role != 'retest')}: {scans}")
         columns = dict(cohort.covariates.items()) | ({} if cohort.features is None else dict(cohort.features.items()))
         lines += [f"  {name}: {_describe(column)}" for name, column in columns.items()]
+        if cohort.role == "retest":
+            continue
         if cohort.tests:
             lines += [
                 f"  {name}: {_describe(pd.Series(own))}"
@@ -112,9 +118,9 @@ def _plan_lines(evaluation: Evaluation) -> list[str]:
         lines.append(f"Taken for one person: {first} of {cohort_name} and {second} of {other_name} (r = {r:.2f}).")
     lines += plan.notes
     permutations = count(evaluation.protocol.permutations, "permutation")
-    lines.append(f"Ready to run {listed(list(evaluation.models))}, with {permutations}:")
+    lines += [f"Ready to run {listed(list(evaluation.models)) or 'the analyses'}, with {permutations}:"] * bool(cohorts)
     lines += [f"  {trial.names['train']}: {trial.design}" for trial in plan.trials]
-    return lines
+    return lines + [f"  {job.description}" for job in evaluation.further]
 
 
 def _describe(column: pd.Series) -> str:

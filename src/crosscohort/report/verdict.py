@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crosscohort.errors import count
+from crosscohort.errors import count, listed
 from crosscohort.report import doubts, lookup
+from crosscohort.report.cpm.summaries import of_fingerprints
 from crosscohort.report.lookup import has_permutations, outcome_of, predicts
 from crosscohort.report.risk.verdict import risk_verdicts
-from crosscohort.report.words import WHERE, Verdict, interval, listed, number, p_phrase, span, trial_name
+from crosscohort.report.words import WHERE, Verdict, interval, number, p_phrase, span, trial_name
 from crosscohort.stats.significance import q_values
 from crosscohort.validation.findings import Findings
 
@@ -22,6 +23,8 @@ MOST_TOLD = 4  # tests that each get a sentence of their own
 def verdicts(findings: Findings) -> list[Verdict]:
     if findings.outcome_kind != "continuous":
         return risk_verdicts(findings)
+    if findings.summary.empty:
+        return [of_fingerprints(findings)] if len(findings.tables["fingerprint"]) else []
     rows = lookup.hardest(findings)
     q = dict(zip((row.Index for row in rows), q_values(np.array([row.p for row in rows])), strict=True))
     models = findings.summary["model"].unique()

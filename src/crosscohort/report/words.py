@@ -1,6 +1,6 @@
 """Numbers and names as a reader should see them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,7 @@ METRIC_NAMES = {
     "brier": "Brier score",
 }
 IN_OUTCOME_UNITS = ("rmse", "mae", "mean_error", "ratio")
-IN_PERCENT = ("sensitivity", "specificity", "balanced_accuracy", "ppv", "npv", "ece")
+IN_PERCENT = ("sensitivity", "specificity", "balanced_accuracy", "ppv", "npv", "ece", "identification_rate")
 UPDATES = {"centre_all": "Centred", "percentile": "Percentile cut-off", "baseline": "Baseline refitted"}
 WHERE = {"external": "in another cohort", "leave-site-out": "at sites it has not seen", "cv": "in held-out people"}
 
@@ -77,6 +77,16 @@ def short_name(metric: str) -> str:
     return METRIC_NAMES[metric.removesuffix("_within_site")]
 
 
+def chance_of(metric: str) -> float:
+    """What a deciding score is without prediction."""
+    return 0 if metric.startswith("pearson") else 0.5
+
+
+def score_name(metric: str) -> str:
+    """A deciding score, as it stands before an equals sign."""
+    return "r" if metric.startswith("pearson") else short_name(metric)
+
+
 def update_title(update: str, protocol: Protocol) -> str:
     rules = [
         " or ".join(map(str, np.ravel(rule))) for rule in protocol.centre_on.values() if not isinstance(rule, dict)
@@ -108,10 +118,6 @@ def p_value(p: float) -> str:
 
 def p_phrase(p: float, letter: str = "p") -> str:
     return f"{letter} = {p_value(p)}".replace("= <", "<")
-
-
-def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def trial_name(row: Any, one_cohort: bool) -> str:

@@ -1,5 +1,6 @@
 """p-values, q-values and intervals."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +41,26 @@ def q_values(p_values: np.ndarray) -> np.ndarray:
     known = ~np.isnan(q)
     q[known] = stats.false_discovery_control(q[known])
     return q
+
+
+def with_q(rows: Iterable[dict[str, Any]], p: str = "p", q: str = "q") -> list[dict[str, Any]]:
+    """Rows that are one family of tests, each with its q-value."""
+    rows = list(rows)
+    return [
+        row | {q: own} for row, own in zip(rows, q_values(np.array([row.get(p, np.nan) for row in rows])), strict=True)
+    ]
+
+
+def steiger_z(ours: float, theirs: float, between: float, n_people: int) -> float:
+    """For two predictions' correlations with one outcome, given theirs with each other (Steiger 1980, equation 14)."""
+    if ours == theirs:
+        return 0.0
+    if not max(abs(ours), abs(theirs), between) < 1 or n_people <= 3:
+        return np.nan
+    mean_squared = ((ours + theirs) / 2) ** 2
+    shared = between * (1 - 2 * mean_squared) - mean_squared * (1 - 2 * mean_squared - between**2) / 2
+    variance = (2 - 2 * shared / (1 - mean_squared) ** 2) / (n_people - 3)
+    return float((np.arctanh(ours) - np.arctanh(theirs)) / np.sqrt(variance)) if variance > 0 else np.nan
 
 
 def wilson(share: Any, size: Any, quantile: float = 1.96) -> tuple[np.ndarray, np.ndarray]:

@@ -14,9 +14,10 @@ from crosscohort.data.edges import Layout, mark_missing_nodes
 from crosscohort.data.filters import Rule, reasons_to_leave_out
 from crosscohort.data.named_atlases import is_named, named_atlas
 from crosscohort.data.outcomes import event_flags, event_times, value_keys
+from crosscohort.data.people import People
 from crosscohort.data.population import Population, pieces
-from crosscohort.data.tables import USUAL_ID, People, Table, column_key
-from crosscohort.errors import Problems
+from crosscohort.data.tables import USUAL_ID, Table, column_key
+from crosscohort.errors import InputError, Problems
 from crosscohort.models.routing import covariates_named
 from crosscohort.stats.splits import codes
 from crosscohort.study.file import CohortSpec, Study
@@ -24,15 +25,15 @@ from crosscohort.study.schema import Outcome
 
 
 class Source:
-    """A cohort's tables and connectomes, as they are read. `reasons` says why each person is left out, or ''."""
+    """A cohort's tables and connectomes, as they are read. `reasons` says why each row is left out, or ''."""
 
     def __init__(self, study: Study, name: str, expected: Sequence[str]) -> None:
         self.study, self.name, self.data, self.problems = study, name, study.cohorts[name].data, Problems()
         data, self.folder = self.data, study.path.parent
-        expected = [data.id or USUAL_ID, *expected]
+        expected = [data.id or USUAL_ID, *filter(None, [data.session]), *expected]
         self.tables = [Table.read(self.folder / table, expected, data.missing, data.rename) for table in data.table]
-        needs_ids = len(self.tables) > 1 or data.connectomes or USUAL_ID in self.tables[0]
-        self.people = People(self.tables, data.id or (USUAL_ID if needs_ids else None))
+        needs_ids = len(self.tables) > 1 or data.connectomes or data.session or USUAL_ID in self.tables[0]
+        self.people = People(self.tables, data.id or (USUAL_ID if needs_ids else None), data.session)
         self.files, self.origin = [table.path for table in self.tables], str(self.tables[0].path.resolve())
         self.reasons = self.leave_out(study.cohorts[name].filters)
         self.atlas: Atlas | None = None
@@ -80,24 +81,36 @@ class Source:
         return Atlas(read_atlas(self.folder / name, self.data.missing))
 
     def exclusions(self) -> list[Exclusion]:
-        out = self.reasons != ""
-        without_id = [Exclusion(self.name, f"line {line}", "no id") for line in self.people.lines_without_id]
-        return without_id + exclusions(self.name, self.people.ids[out].tolist(), self.reasons[out])
+        """People with no row left, and the lost scans of the others. A session that is not wanted is no loss."""
+        people, filters = self.people, self.study.cohorts[self.name].filters
+        found = [Exclusion(self.name, f"line {line}", "no id") for line in people.lines_without_id]
+        unwanted = self.leave_out(own for own in filters if people.is_session(own[0])) != ""
+        stays = np.isin(people.ids, people.ids[self.reasons == ""])
+        gone = pd.Series(self.reasons, people.ids).iloc[np.argsort(unwanted, kind="stable")]
+        gone = gone[~gone.index.duplicated()][pd.unique(people.ids[~stays])]
+        found += exclusions(self.name, gone.index, gone.to_numpy())
+        for row in np.flatnonzero(stays & ~unwanted & (self.reasons != "")):
+            scope = f"scans of session {np.asarray(people.sessions)[row]}"
+            found += exclusions(self.name, [people.ids[row]], self.reasons[row], scope)
+        return found
 
 
-def _covariates_wanted(study: Study, spec: CohortSpec, outcome: Outcome) -> dict[str, str]:
-    """Each column that the models and checks name, and how to read it."""
-    protocol, names = study.protocol, list(outcome.adjust_for)
-    if trains := spec.data.role != "test":
-        names += [name for model in study.models.values() for name in covariates_named(model)]
-    names += [name for model in study.models.values() for name in getattr(model, "inputs", ())]
-    readers = dict.fromkeys([*names, *protocol.confounds, *protocol.subgroups], "values")
+def _covariates_wanted(study: Study, spec: CohortSpec) -> dict[str, str]:
+    """Each column that the models, checks and analyses name, and how to read it."""
+    protocol, trains, has_sessions = study.protocol, spec.data.role is None, spec.data.session is not None
+    names = [name for analysis in study.analyses.values() for name in analysis.columns(trains, has_sessions)]
+    if spec.outcome:
+        names += [*spec.outcome.adjust_for, *protocol.confounds, *protocol.subgroups]
+        names += [name for model in study.models.values() for name in covariates_named(model) * trains]
+        names += [name for model in study.models.values() for name in getattr(model, "inputs", ())]
+    readers = dict.fromkeys(names, "values")
     return readers | ({protocol.fold_column: "labels"} if trains and protocol.fold_column else {})
 
 
-def read_cohort(study: Study, name: str, outcome: Outcome, files: list[Path]) -> tuple[Cohort, frozenset[str]]:
+def read_cohort(study: Study, name: str, files: list[Path]) -> tuple[Cohort, frozenset[str]]:
     """The cohort, and the values that its event was coded with."""
-    data, readers = study.cohorts[name].data, _covariates_wanted(study, study.cohorts[name], outcome)
+    spec = study.cohorts[name]
+    data, outcome, readers = spec.data, spec.outcome or Outcome.model_construct(), _covariates_wanted(study, spec)
     source = Source(study, name, [*outcome.columns, *data.features, *readers])
     is_event = outcome.positive is not None or outcome.event is not None
     columns = {
@@ -105,47 +118,51 @@ def read_cohort(study: Study, name: str, outcome: Outcome, files: list[Path]) ->
     }
     families, sites = source.read(data.family, "labels"), source.read(data.site)
     covariates = {column: source.read(column, reader) for column, reader in readers.items()}
-    features = {column: source.read(column) for column in data.features}
-    for column in data.features:
+    features = {column: source.read(column) for column in data.features if spec.outcome}
+    for column in features:
         if source.people.is_id(column) or column_key(column) in map(column_key, outcome.columns):
             source.problems.add(
                 f"{study.path}: '{column}' is the id or the outcome, so it cannot be one of `features`."
             )
-    centre_on = source.leave_out([(*item, True) for item in study.protocol.centre_on.items()], "centre_on") == ""
+    centring = [(*item, True) for item in study.protocol.centre_on.items() if spec.outcome]
+    centre_on = source.leave_out(centring, "centre_on") == ""
     scans = source.scans()
     files += source.files
 
     rows = np.flatnonzero(source.reasons == "")
-    ids, table = source.people.ids[rows], pd.DataFrame(columns).iloc[rows]
-    y = table if outcome.components else table.iloc[:, 0].to_numpy()
+    X = scans.edges if scans else np.empty((len(rows), 0))
+    if scans and any(too_sparse := _too_sparse(X, scans.layout, data.max_missing_nodes)):
+        source.reasons[rows], X, rows = too_sparse, X[too_sparse == ""], rows[too_sparse == ""]
+    ids, table = source.people.ids[rows], pd.DataFrame(columns, index=range(len(source.reasons))).iloc[rows]
+    y = None if not columns else table if outcome.components else table.iloc[:, 0].to_numpy()
     with source.problems.gather(str(source.files[0]) if len(source.tables) == 1 else ""):
         y = event_flags(y, outcome.positive, outcome.columns[0]) if is_event else y
-        y = event_times(y, table[outcome.time].to_numpy(), ids, outcome.time) if outcome.time else y
+        y = event_times(np.asarray(y), table[outcome.time].to_numpy(), ids, outcome.time) if outcome.time else y
+        cohort = Cohort(
+            X,
+            y,
+            ids=ids,
+            sessions=None if source.people.sessions is None else source.people.sessions[rows],
+            sites=None if sites is None else sites.to_numpy()[rows],
+            families=None if families is None else families.to_numpy()[rows],
+            covariates=pd.DataFrame(covariates, index=range(len(source.reasons))).iloc[rows],
+            name=name,
+            outcome=outcome.label if columns else "",
+            role="test" if data.role else None,
+            source=source.origin,
+            simulated=study.simulated,
+            layout=scans.layout if scans else None,
+            exclusions=source.exclusions(),
+            features=pd.DataFrame(features).iloc[rows] if features else None,
+            positive=1 if is_event else None,
+            horizon=outcome.horizon,
+            time_unit=outcome.time_unit or "",
+            centre_on=centre_on[rows] if centring else None,
+            higher_is_better=outcome.higher_is_better,
+            atlas=source.atlas,
+        )
     source.problems.raise_any()
-    too_sparse = _too_sparse(scans.edges, scans.layout, data.max_missing_nodes) if scans else source.reasons[rows]
-    cohort = Cohort(
-        scans.edges if scans else np.empty((len(rows), 0)),
-        y,
-        ids=ids,
-        sites=None if sites is None else sites.to_numpy()[rows],
-        families=None if families is None else families.to_numpy()[rows],
-        covariates=pd.DataFrame(covariates, index=range(len(source.reasons))).iloc[rows],
-        name=name,
-        outcome=outcome.label,
-        role="test" if data.role else None,
-        source=source.origin,
-        simulated=study.simulated,
-        layout=scans.layout if scans else None,
-        exclusions=source.exclusions(),
-        features=pd.DataFrame(features).iloc[rows] if features else None,
-        positive=1 if is_event else None,
-        horizon=outcome.horizon,
-        time_unit=outcome.time_unit or "",
-        centre_on=centre_on[rows] if study.protocol.centre_on else None,
-        higher_is_better=outcome.higher_is_better,
-        atlas=source.atlas,
-    )
-    return cohort.without(too_sparse), frozenset(value_keys(table.iloc[:, 0]) if is_event else ())
+    return cohort, frozenset(value_keys(table.iloc[:, 0]) if is_event else ())
 
 
 def read_population(study: Study, name: str, phenotypes: Sequence[str], files: list[Path]) -> Population:
@@ -162,6 +179,8 @@ def read_population(study: Study, name: str, phenotypes: Sequence[str], files: l
     if isinstance(X, np.ndarray):
         mark_missing_nodes(X, scans.layout.values)
     ids = source.people.ids[rows]
+    if len(set(ids)) < len(ids):
+        raise InputError(f"Cohort '{name}' trains a base model, which takes one scan a person. `keep` one session.")
     labels = None if families is None else families.fillna("").to_numpy(dtype=str)[rows]
     groups = codes(ids if labels is None else np.where(labels == "", np.char.add("\n", ids), labels))
     about = name, scans.layout, source.origin, labels, study.simulated, source.exclusions()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from crosscohort.analyses import parse_analyses
+from crosscohort.analyses.contract import Analysis
 from crosscohort.data.filters import Rule
 from crosscohort.data.text import read_text
 from crosscohort.errors import InputError, Problems, suggest
@@ -23,7 +24,7 @@ class CohortSpec:
 
     data: Data
     filters: list[tuple[str, Rule, bool]]
-    outcome: Outcome | None  # a base cohort has none
+    outcome: Outcome | None  # a base or retest cohort has none
 
     @property
     def inherits_positive(self) -> bool:
@@ -39,7 +40,7 @@ class Study:
     cohorts: dict[str, CohortSpec]
     models: dict[str, Any]  # estimators whose masks are still file names
     protocol: Protocol
-    analyses: dict[str, Any]
+    analyses: dict[str, Analysis]
     base_models: dict[str, BaseOptions]
 
     @property
@@ -94,7 +95,7 @@ def _parse(path: Path, raw: dict[str, Any]) -> Study:
                 models[name] = _model(name, options, top.seed)
         with problems.gather():
             bases = _base_models(top, cohorts)
-        if not top.models and not top.base_models:
+        if not (top.models or top.base_models or "fingerprint" in top.analyses):
             problems.add("There is no model. Add a line such as [models.cpm].")
         if len({tuple(spec.outcome.adjust_for) for spec in cohorts.values() if spec.outcome}) > 1:
             problems.add("Every cohort's outcome must have the same adjust_for.")
@@ -114,10 +115,14 @@ def _cohort(top: Top, name: str) -> CohortSpec:
     for raw, where in ((top.data, "[data]"), (own, place)):
         with problems.gather():
             tables.append(Data.parse(raw, where))
-    is_base = (top.data | own).get("role") == "base" or (top.base_models and not top.models)
+    if not top.models and (top.base_models or "fingerprint" in top.analyses):  # nothing needs an outcome
+        is_named = any(options.get("cohort", "all") == name for options in top.base_models.values())
+        own = own | {"role": "base" if is_named or "fingerprint" not in top.analyses else "retest"}
+    role = (top.data | own).get("role")
+    needs_outcome = role not in ("base", "retest")
     with problems.gather():
         given = (top.data | own).get("outcome")
-        if is_base:
+        if not needs_outcome:
             outcome = None
         elif given is None and top.outcome is None:
             raise InputError('There is no outcome. Add [outcome], and below it column = "NAME".')
@@ -136,11 +141,13 @@ def _cohort(top: Top, name: str) -> CohortSpec:
     only_formulas = all(
         issubclass(KINDS.get(str(own.get("kind", key)), object), Published) for key, own in top.models.items()
     )
-    if not (data.connectomes or ((data.features or only_formulas) and not is_base)):
+    if not (data.connectomes or ((data.features or only_formulas) and needs_outcome)):
         problems.add(
             f'{place} needs `connectomes`, such as connectomes = "matrices/{{id}}.tsv", '
             'or `features`, such as features = ["age", "sex"].'
         )
+    if role == "retest" and not (data.session and "fingerprint" in top.analyses):
+        problems.add(f"{place} has no outcome, so it needs `session` and an [analyses.fingerprint].")
     problems.raise_any()
     filters = [
         (column, rule, keep)
@@ -158,16 +165,16 @@ def _base_models(top: Top, cohorts: dict[str, CohortSpec]) -> dict[str, BaseOpti
             found[name] = own = BaseOptions.parse(options, f"[base_models.{name}]")
             if own.cohort not in names:
                 problems.add(f"[base_models.{name}]: there is no cohort '{own.cohort}'. {suggest(own.cohort, names)}")
-            elif own.cohort in cohorts and cohorts[own.cohort].outcome:
+            elif own.cohort in cohorts and cohorts[own.cohort].data.role != "base":
                 problems.add(f'[base_models.{name}]: give its cohort role = "base", so that no model is tested there.')
     problems.raise_any()
-    for name in (name for name, spec in cohorts.items() if not spec.outcome):
+    for name in (name for name, spec in cohorts.items() if spec.data.role == "base"):
         if name not in (own.cohort for own in found.values()):
             problems.add(
                 f"No base model is trained on cohort '{name}'. Add [base_models.NAME], or take the cohort away."
             )
     if top.models and len(cohorts) == len(names) and not any(spec.outcome for spec in cohorts.values()):
-        problems.add('Every cohort has role = "base", so none is left for the models.')
+        problems.add('Every cohort has role = "base" or "retest", so none is left for the models.')
     problems.raise_any()
     return found
 

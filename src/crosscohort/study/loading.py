@@ -17,9 +17,9 @@ from crosscohort.validation.evaluate import Evaluation
 
 
 class Loaded(NamedTuple):
-    """The plan is made and nothing is fitted yet. A study of base models alone has no evaluation."""
+    """The plan is made and nothing is fitted yet."""
 
-    evaluation: Evaluation | None
+    evaluation: Evaluation
     files: list[Path]
     bases: list[PlannedBase]
 
@@ -36,19 +36,19 @@ def load(study: Study) -> Loaded:
     for source in {getattr(model, "base", None) for model in study.models.values()} - {None, *study.base_models}:
         with problems.gather():
             models = with_bases(models, study.models, {str(source): _base_from(str(source), study, files)})
+    analyses, layout = dict(study.analyses), next((cohort.layout for cohort in cohorts if cohort.layout), None)
     for name, model in models.items():
-        if cohorts and (layout := cohorts[0].layout):
-            with problems.gather(f"[models.{name}]"):
-                models[name] = _with_masks(model, study.path.parent, layout, files)
+        with problems.gather(f"[models.{name}]"):
+            if masks := _masks_of(model, study.path.parent, layout, files):
+                models[name] = clone(model).set_params(masks=masks)
+    for name, analysis in analyses.items():
+        with problems.gather(f"[analyses.{name}]"):
+            if masks := _masks_of(analysis, study.path.parent, layout, files):
+                analyses[name] = analysis.model_copy(update={"masks": masks})
     problems.raise_any()
-    evaluation = Evaluation(models, cohorts, study.protocol, study.adjust_for, study.seed) if models else None
+    evaluation = Evaluation.of(models, cohorts, study.protocol, study.adjust_for, study.seed, analyses)
     with problems.gather(str(study.path)):
-        if evaluation:
-            _ = evaluation.plan
-            for analysis in study.analyses.values():
-                analysis.check(evaluation)
-        elif study.analyses:
-            raise InputError("[analyses] need a model in [models].")
+        _ = evaluation.further
     problems.raise_any()
     return Loaded(evaluation, list(dict.fromkeys(files)), bases)
 
@@ -57,8 +57,8 @@ def _cohorts(study: Study, problems: Problems, files: list[Path]) -> list[Cohort
     cohorts, codings = [], {}
     for name, spec in study.cohorts.items():
         with problems.gather():
-            if spec.outcome:
-                cohort, values = read_cohort(study, name, spec.outcome, files)
+            if spec.data.role != "base":
+                cohort, values = read_cohort(study, name, files)
                 cohorts.append(cohort)
                 if spec.inherits_positive and len(values) == 2 and all(map(str.isdigit, values)):
                     codings[values] = name
@@ -83,8 +83,16 @@ def _base_from(source: str, study: Study, files: list[Path]) -> Any:
     return load_base_model(path)
 
 
-def _with_masks(model: Any, folder: Path, layout: Layout, files: list[Path]) -> Any:
-    if not (masks := getattr(model, "masks", None)):
-        return model
-    files += [folder / name for name in masks.values()]
-    return clone(model).set_params(masks={side: read_mask(folder / name, layout) for side, name in masks.items()})
+def _masks_of(owner: Any, folder: Path, layout: Layout | None, files: list[Path]) -> dict[str, Any]:
+    """The masks that a model or an analysis names."""
+    if layout is None:
+        return {}
+    problems, masks = Problems(), {}
+    for label, name in (getattr(owner, "masks", None) or {}).items():
+        with problems.gather():
+            if not isinstance(name, str):
+                raise InputError(f"masks.{label} must name a file; got {name!r}.")
+            files.append(folder / name)
+            masks[label] = read_mask(folder / name, layout)
+    problems.raise_any()
+    return masks

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from crosscohort.data.edges import SIDES, mask_text
 from crosscohort.errors import InputError
 from crosscohort.study.file import Study
 from crosscohort.study.folder import checksum, last_record
@@ -32,12 +33,17 @@ def base_path(name: str, cohort: str) -> str:
     return model_path(f"base-{name}", cohort)
 
 
+def mask_path(model: str, cohort: str, sign: str) -> str:
+    return f"networks/{model}-{cohort}-{sign}.txt"
+
+
 def expected_files(study: Study, folder: Path) -> list[str]:
     """What a run may write, as far as is known before it starts."""
     models = [model_path(model, cohort) for model in study.models for cohort in study.cohorts]
     models += [base_path(name, options.cohort) for name, options in study.base_models.items()]
-    figures = [name for name in last_record(folder).get("crosscohort_files", ()) if name.startswith("figures/")]
-    return ["report.html", *map(table_path, COLUMNS), *models, *figures]
+    earlier = last_record(folder).get("crosscohort_files", ())
+    drawn = [name for name in earlier if name.startswith(("figures/", "networks/"))]
+    return ["report.html", *map(table_path, COLUMNS), *models, *drawn]
 
 
 def default_folder(study: Path) -> Path:
@@ -62,6 +68,10 @@ def result_files(findings: Findings) -> dict[str, bytes]:
     files = {table_path(name): to_csv(table) for name, table in tables.items()}
     models = {names: model for names, model in findings.models.items() if not model.not_storable}
     files |= {base_path(name, base.about["cohort"]): base.to_bytes() for name, base in findings.base_models.items()}
+    for names, networks in findings.networks.items():
+        files |= {
+            mask_path(*names, sign): mask_text(own) for sign, own in zip(SIDES, networks, strict=True) if own.any()
+        }
     return files | {model_path(*names): model.to_bytes() for names, model in models.items()}
 
 

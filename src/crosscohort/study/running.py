@@ -12,35 +12,17 @@ from crosscohort.study.bases import PlannedBase, with_bases
 from crosscohort.study.file import Study
 from crosscohort.study.loading import Loaded
 from crosscohort.validation.engine import Progress
-from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings
+from crosscohort.validation.findings import COLUMNS, Findings
 
 
 def run_study(study: Study, loaded: Loaded, folder: Path | None, jobs: int, progress: Progress) -> Findings:
     """A network's checkpoints go into `folder`."""
     with threadpool_limits(jobs if jobs > 0 else None):
         bases = {base.name: base.train(study.seed, folder, progress) for base in loaded.bases}
-    if evaluation := loaded.evaluation:
-        evaluation = (
-            replace(evaluation, models=with_bases(evaluation.models, study.models, bases)) if bases else evaluation
-        )
-        findings = evaluation.run(jobs, progress, list(study.analyses.values()))
-    else:
-        tables = {name: pd.DataFrame(columns=columns) for name, columns in COLUMNS.items()}
-        metrics, predictions, exclusions = map(tables.pop, MAIN_TABLES)
-        findings = Findings(
-            metrics,
-            predictions,
-            exclusions,
-            tables,
-            {},
-            [],
-            study.protocol,
-            [],
-            study.seed,
-            study.simulated,
-            "continuous",
-            None,
-        )
+    evaluation = loaded.evaluation
+    if bases:
+        evaluation = replace(evaluation, models=with_bases(evaluation.models, study.models, bases))
+    findings = evaluation.run(jobs, progress)
     if bases:
         rows = [
             (name, *row)
@@ -53,7 +35,7 @@ def run_study(study: Study, loaded: Loaded, folder: Path | None, jobs: int, prog
             *(own for base in loaded.bases for own in base.population.exclusions),
         ]
         findings.exclusions = pd.DataFrame(map(tuple, left_out), columns=COLUMNS["exclusions"]).drop_duplicates()
-    return replace(findings, base_models=bases)
+    return replace(findings, base_models=bases, simulated=study.simulated)
 
 
 def drop_checkpoints(bases: Sequence[PlannedBase], folder: Path) -> None:

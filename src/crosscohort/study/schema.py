@@ -59,15 +59,13 @@ class Outcome(Options):
 class Data(Options):
     """`[data]`, or one of `[cohorts]`."""
 
-    unsupported = {
-        "timeseries": "correlate the time series first, and name the matrices in `connectomes`",
-        "session": "keep one scan per person, or give each scan an id and name the person as its `family`",
-    }
+    unsupported = {"timeseries": "correlate the time series first, and name the matrices in `connectomes`"}
 
     table: Annotated[list[str], OneOrMore] = []
     id: str | None = None
     site: str | None = None
     family: str | None = None
+    session: str | None = None
     keep: Filters = {}
     drop: Filters = {}
     missing: Annotated[list[Any], OneOrMore] = []
@@ -78,7 +76,7 @@ class Data(Options):
     edge_order: Literal["upper", "lower"] | None = None
     atlas: str | None = None
     max_missing_nodes: float = Field(0.1, ge=0, le=1)
-    role: Literal["test", "base"] | None = None
+    role: Literal["test", "retest", "base"] | None = None
     outcome: dict[str, Any] | None = None
 
 

@@ -96,6 +96,26 @@ class Assessment:
             solver, partial(score_groups, groups=self.groups, names=self.null_names), advance
         )
 
+    def external_null(self) -> np.ndarray | None:
+        """The same for a finished model, against the new cohort's permuted outcomes."""
+        if not self.engine.protocol.permutations:
+            return None
+        return self.engine.frozen_null(self.across_sites.held, partial(run_scores, names=self.null_names))
+
+    def deciding(self, permuted: np.ndarray | None) -> Estimate:
+        """The deciding score of everyone together, with its p from `permuted` (n_permutations, n_each, 1 or more)."""
+        null = np.empty(0) if permuted is None else over_repeats(permuted[..., 0], self.engine.trial.kind, axis=1)
+        return self._with_p(self.names[0], self.scores.estimate(self.names[0]), null)
+
+    def holding_fixed(self, confound: "Confound") -> Estimate:
+        """The deciding score of an external test with the confound held fixed; the residuals are permuted."""
+        rows, name = scored_rows(self.engine.trial, confound.present), self.names[0]
+        columns, null = confound.columns[rows], np.empty(0)
+        held = self.held.take(rows).holding_fixed(columns)
+        if self.engine.protocol.permutations:
+            null = self.engine.frozen_null(held, lambda own: run_scores(own.holding_fixed(columns), [name])).ravel()
+        return self._with_p(name, self.scores_type(held, "external", self.engine.seed).estimate(name), null)
+
     def tables(self, permuted: np.ndarray | None) -> dict[str, Any]:
         """The scores and predictions, by table. permuted : (n_permutations, n_each, n_groups × n_null_names)."""
         metrics, null = self._metrics(permuted)

@@ -1,7 +1,7 @@
 """Predictions for a trial's partitions, with true and with permuted outcomes, in batches on all cores."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -66,14 +66,28 @@ class Engine:
         self, solver: Solver, advance: Advance = lambda _: None, present: np.ndarray | None = None
     ) -> tuple[HeldOut, dict[str, np.ndarray]]:
         """The true outcome on every partition, and the fits' artefacts; only with `present` people if given."""
-        folds = self.trial.folds if present is None else np.where(present, self.trial.folds, ABSENT)
-        tasks = [
-            (self.y[None].repeat(stop - start, axis=0), folds[start:stop])
-            for start, stop in self._batches(np.arange(len(folds)), solver)
-        ]
-        helds, artefacts = zip(*self._map(self._solve, solver, iter(tasks), advance), strict=True)
+        helds, artefacts = zip(*self.each_batch(solver, lambda *answer: answer, advance, present), strict=True)
         joined = {name: np.concatenate([own[name] for own in artefacts]) for name in artefacts[0]}
         return HeldOut.stack(helds), joined
+
+    def each_batch(
+        self, solver: Solver, digest: Callable[..., Any], advance: Advance, present: np.ndarray | None = None
+    ) -> Iterator[Any]:
+        """The same, as what `digest` makes of each batch's predictions and artefacts."""
+        folds, solve = self.trial.folds if present is None else np.where(present, self.trial.folds, ABSENT), self._solve
+        tasks = (
+            (self.y[None].repeat(stop - start, axis=0), folds[start:stop])
+            for start, stop in self._batches(np.arange(len(folds)), solver)
+        )
+        return self._map(lambda *task: digest(*solve(*task)), solver, tasks, advance)
+
+    def frozen_null(self, held: HeldOut, score: Callable[[Any], np.ndarray]) -> np.ndarray:
+        """The predictions of one run stay, and the tested people's outcomes move: (n_permutations, 1, n_scores)."""
+        rng = generator(self.seed, PERMUTATIONS)
+        orders = exchanges(self.protocol.permutations, held.families, held.sites, rng)
+        batches = np.split(orders, range(BATCH, len(orders), BATCH))
+        permuted = (replace(held.runs(np.zeros(len(own), int)), observed=held.observed[0][own]) for own in batches)
+        return np.concatenate(list(map(score, permuted)))[:, None]
 
     def null_scores(self, solver: Any, score: Callable[[Any], np.ndarray], advance: Advance) -> np.ndarray:
         """`score`, which gives (n_runs, n_scores), for permuted outcomes: (n_permutations, n_each, n_scores)."""

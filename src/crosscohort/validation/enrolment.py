@@ -149,7 +149,7 @@ def _require_events(cohort: Cohort) -> None:
             f"The horizon of {cohort.follow_up} is past all follow-up: the longest is {longest:g}. "
             "Choose an earlier `horizon`, in the unit of the times."
         )
-    n_events, n_others = cohort.happened.sum(), (~cohort.happened & (y["time"] >= horizon)).sum()
+    n_events, n_others = cohort.happened.sum(), cohort.spared.sum()
     if min(n_events, n_others) < (fewest := 1 if cohort.role == "test" else FEWEST_EVENTS_TO_TRAIN):
         by = f" by the horizon of {cohort.follow_up}" * bool(cohort.horizon)
         raise InputError(

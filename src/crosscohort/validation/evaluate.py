@@ -1,11 +1,11 @@
 """Every model through every trial."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from sklearn.base import BaseEstimator, is_classifier
 from threadpoolctl import threadpool_limits
 
 from crosscohort.data.cohort import Cohort, design_matrix
-from crosscohort.errors import InputError, Problems
+from crosscohort.data.outcomes import OutcomeKind
+from crosscohort.errors import InputError, Problems, some
 from crosscohort.models import routing
 from crosscohort.models.files import FittedModel
 from crosscohort.models.risk.published import Published
@@ -27,26 +28,48 @@ from crosscohort.validation.pairing import refuse_unlike_outcomes
 from crosscohort.validation.planning import make_plan
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.risk.checks import check_updates, notes
+from crosscohort.validation.risk.engine import RiskEngine
 from crosscohort.validation.risk.evaluate import RiskRun
 from crosscohort.validation.risk.lineup import Lineup, with_some_input
 from crosscohort.validation.solvers import solver_for
-from crosscohort.validation.trials import Plan
+from crosscohort.validation.trials import Plan, Trial
 
 RISK_RUNS = {"repeats": 10, "permutations": 200}  # the defaults for an event, where every fit has inner folds
 
 
+class Job(NamedTuple):
+    """An analysis that is ready. `run` adds to the findings, given the cores and the progress bars."""
+
+    description: str
+    run: Callable[[Findings, int, Progress], None]
+
+
 @dataclass(frozen=True)
 class Evaluation:
+    """`retests` are the cohorts without an outcome. `analyses` each `prepare` a `Job`, and run in their order."""
+
     models: Mapping[str, Any]
     cohorts: Sequence[Cohort]
     asked: Protocol
     adjust_for: Sequence[str] = ()
     seed: int = 0
+    analyses: Mapping[str, Any] = field(default_factory=dict)
+    retests: Sequence[Cohort] = ()
+
+    @classmethod
+    def of(cls, models: Mapping[str, Any], cohorts: Sequence[Cohort], *rest: Any) -> "Evaluation":
+        """From cohorts with and without an outcome."""
+        evaluation = cls(models, [cohort for cohort in cohorts if cohort.role != "retest"], *rest)
+        return replace(evaluation, retests=[cohort for cohort in cohorts if cohort.role == "retest"])
+
+    @property
+    def kind(self) -> OutcomeKind:
+        return self.cohorts[0].kind if self.cohorts else "continuous"
 
     @cached_property
     def protocol(self) -> Protocol:
         """As asked, with lower defaults for risk models."""
-        if self.cohorts[0].kind == "continuous":
+        if self.kind == "continuous":
             return self.asked
         limits = [
             RISK_RUNS,
@@ -65,9 +88,28 @@ class Evaluation:
         return self._prepared[1]
 
     @cached_property
+    def further(self) -> list[Job]:
+        """The analyses. Preparing them adds to the plan's notes and exclusions."""
+        problems, found, _ = Problems(), [], self.plan
+        for name, analysis in self.analyses.items():
+            with problems.gather(f"[analyses.{name}]"):
+                found.append(analysis.prepare(self))
+        problems.raise_any()
+        return found
+
+    @cached_property
     def _prepared(self) -> tuple[Plan, Lineup | None]:
         if not isinstance(self.seed, int | np.integer) or not 0 <= self.seed < 2**32:
             raise InputError(f"seed must be a whole number from 0; got {self.seed!r}.")
+        names = [cohort.name for cohort in (*self.cohorts, *self.retests)]
+        if len(set(map(str.casefold, names))) < len(names):
+            raise InputError(f"Each cohort needs a name of its own; got {some(names)}.")
+        if self.retests and "fingerprint" not in self.analyses:
+            raise InputError(f"Cohort '{self.retests[0].name}' has no outcome. Give it one, or ask for a fingerprint.")
+        if not self.cohorts and self.models:
+            raise InputError("No cohort has an outcome, so there is none for the models.")
+        if not self.cohorts:
+            return Plan(retests=list(self.retests)), None
         refuse_unlike_outcomes(self.cohorts)
         self._check_models()
         cohorts, formulas = list(map(copy, self.cohorts)), [isinstance(m, Published) for m in self.models.values()]
@@ -78,7 +120,7 @@ class Evaluation:
             raise InputError('No cohort is left to train on. Take role = "test" from one.')
         to_train = [name for model in self.models.values() for name in routing.covariates_named(model)]
         plan = make_plan(cohorts, self.protocol, to_train, self.adjust_for, self.seed, any(formulas))
-        problems = Problems()
+        plan.retests, problems = list(self.retests), Problems()
         for (name, model), people in product(self.models.items(), plan.cohorts):
             with problems.gather(f"Model '{name}'" + f" in cohort '{people.cohort.name}'" * (len(cohorts) > 1)):
                 if people.cohort.X.shape[1]:
@@ -92,7 +134,7 @@ class Evaluation:
         return plan, lineup
 
     def _check_models(self) -> None:
-        is_continuous = self.cohorts[0].kind == "continuous"
+        is_continuous = self.kind == "continuous"
         if not self.models:
             raise InputError("There is no model to validate.")
         for name, model in self.models.items():
@@ -118,51 +160,55 @@ class Evaluation:
                 "`adjust_for` needs a continuous outcome. For an event, name those columns in `confounds`."
             )
 
-    def run(self, jobs: int = -1, progress: Progress = silently, analyses: Sequence[Any] = ()) -> Findings:
+    def run(self, jobs: int = -1, progress: Progress = silently) -> Findings:
         if jobs == 0 or jobs < -1:
             raise InputError(f"jobs must be a number of cores, or -1 for all; got {jobs}.")
-        plan, first = self.plan, self.cohorts[0]
-        for analysis in analyses:
-            analysis.check(self)
+        plan, further, everyone = self.plan, self.further, [*self.cohorts, *self.retests]
         with threadpool_limits(1):  # the cores are shared out by batch, and sums keep one order
             if self.lineup:
                 ledger, fitted = RiskRun(self.lineup, plan, self.protocol, self.seed, jobs, progress).run()
             else:
                 ledger, fitted = self._run_continuous(jobs, progress)
             tables = {name: ledger.table(name) for name in COLUMNS} | describe(plan)
-            for analysis in analyses:
-                tables |= analysis.run(self, jobs, progress)
-        tables["comparisons"]["q"] = q_values(tables["comparisons"]["p"].to_numpy())
-        return Findings(
-            **{name: tables.pop(name) for name in MAIN_TABLES},
-            tables=tables,
-            models=fitted,
-            notes=plan.notes,
-            protocol=self.protocol,
-            adjust_for=list(self.adjust_for),
-            seed=self.seed,
-            simulated=any(cohort.simulated for cohort in self.cohorts),
-            outcome_kind=first.kind,
-            horizon=first.follow_up,
-            atlas=next((cohort.atlas for cohort in self.cohorts if cohort.atlas), None),
-        )
+            tables["comparisons"]["q"] = q_values(tables["comparisons"]["p"].to_numpy())
+            findings = Findings(
+                **{name: tables.pop(name) for name in MAIN_TABLES},
+                tables=tables,
+                models=fitted,
+                notes=list(plan.notes),
+                protocol=self.protocol,
+                adjust_for=list(self.adjust_for),
+                seed=self.seed,
+                simulated=any(cohort.simulated for cohort in everyone),
+                outcome_kind=self.kind,
+                horizon=everyone[0].follow_up if everyone else None,
+                atlas=next((cohort.atlas for cohort in everyone if cohort.atlas), None),
+            )
+            for job in further:
+                job.run(findings, jobs, progress)
+        return findings
+
+    def engine(self, trial: Trial, jobs: int) -> Engine:
+        adjustment = design_matrix(trial.covariates[list(self.adjust_for)]) if self.adjust_for else None
+        return (RiskEngine if self.lineup else Engine)(trial, self.protocol, adjustment, self.seed, jobs)
 
     def _run_continuous(self, jobs: int, progress: Progress) -> tuple[Ledger, dict[tuple[str, str], FittedModel]]:
         models = {name: routing.with_default(model, "random_state", self.seed) for name, model in self.models.items()}
         ledger = Ledger()
         fitted = {
-            (name, people.cohort.name): self._fit_whole(model, people)
+            (name, people.cohort.name): self.fit_whole(model, people)
             for people in self.plan.cohorts
             for name, model in models.items()
             if people.cohort.role != "test"
         }
         for trial in self.plan.trials:
-            adjustment = design_matrix(trial.covariates[list(self.adjust_for)]) if self.adjust_for else None
-            _run_trial(Engine(trial, self.protocol, adjustment, self.seed, jobs), models, progress, ledger)
+            _run_trial(self.engine(trial, jobs), models, progress, ledger)
         return ledger, fitted
 
-    def _fit_whole(self, model: Any, people: Enrolled) -> FittedModel:
+    def fit_whole(self, model: Any, people: Enrolled) -> FittedModel:
+        """A model of X, fitted on a whole cohort."""
         cohort, y = people.cohort, adjusted_outcome(people.cohort, self.adjust_for)
+        model = Lineup.of({"": model}, [cohort], self.seed).models[""] if self.lineup else model
         metadata = routing.metadata_for(model, cohort.covariates, people.families, people.sites)
         return FittedModel.of(routing.fit(model, cohort.X, y, metadata), cohort, list(self.adjust_for))
 
@@ -177,7 +223,12 @@ def _run_trial(engine: Engine, models: Mapping[str, Any], progress: Progress, le
         metadata = routing.metadata_for(model, trial.training_covariates, trial.families, trial.sites)
         solver = solver_for(model, X, metadata)
         assessments[name] = assessment = Assessment(engine, *engine.predict(solver, advance))
-        found = assessment.tables(assessment.permuted(solver, advance)) | assessment.checks(confounds)
+        if trial.kind == "external" and getattr(routing.final_step(model), "has_given_features", False):
+            null = assessment.external_null()
+            advance(n_runs - 1)
+        else:
+            null = assessment.permuted(solver, advance)
+        found = assessment.tables(null) | assessment.checks(confounds)
         for table, rows in (found | {"fits": assessment.fits()}).items():
             ledger.add(table, trial.names | {"model": name}, rows)
         for label, other in getattr(model, "companions", dict)().items():
@@ -191,21 +242,34 @@ def _run_trial(engine: Engine, models: Mapping[str, Any], progress: Progress, le
 def describe(plan: Plan) -> dict[str, pd.DataFrame]:
     """The tables that need no model."""
     cohorts, participants = [], []
-    for people in plan.cohorts:
+    for people in (*plan.cohorts, *(Enrolled(cohort, []) for cohort in plan.retests)):
         cohort = people.cohort
         sizes = len(cohort), people.families.max() + 1, people.sites.max() + 1, cohort.n_features
         incomplete = np.isnan(cohort.X).any(axis=1)
         incomplete |= False if cohort.features is None else cohort.features.isna().any(axis=1).to_numpy()
         role = cohort.role or "train and test"
-        cohorts.append((cohort.name, role, cohort.outcome, *sizes, incomplete.sum(), *_of_outcome(cohort)))
+        cohorts.append(
+            (
+                cohort.name,
+                role,
+                cohort.outcome,
+                *sizes,
+                incomplete.sum(),
+                *_of_outcome(cohort),
+                len(cohort.by_session) or 1,
+            )
+        )
         sites = [""] * len(cohort) if cohort.sites is None else cohort.sites
         participants += [(cohort.name, str(i), str(site)) for i, site in zip(cohort.ids, sites, strict=True)]
-    found = {"cohorts": cohorts, "participants": participants, "exclusions": plan.exclusions, "twins": plan.twins}
+    found: dict[str, Any] = {"cohorts": cohorts, "participants": participants, "twins": plan.twins}
+    found["exclusions"] = [*(own for cohort in plan.retests for own in cohort.exclusions), *plan.exclusions]
     return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in found.items()}
 
 
 def _of_outcome(cohort: Cohort) -> tuple[float, ...]:
     """Mean, SD, and the numbers with the event and lost by the horizon. An event's mean is its risk."""
+    if cohort.role == "retest":
+        return (np.nan,) * 4
     if cohort.kind == "continuous":
         return 0 if cohort.tests else cohort.y.mean(), cohort.y.std(ddof=1), np.nan, np.nan
     y, horizon = as_events(cohort.y), cohort.horizon or AT_ONCE

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from crosscohort.data.atlas import Atlas
@@ -18,6 +19,12 @@ _ESTIMATE = ["metric", "value", "low", "high"]
 _COUNTS = ["tp", "tn", "fp", "fn", "lost"]
 _SIZES = ["n", "n_families", "n_sites", "n_features", "n_incomplete"]
 _SAMPLES = ["events_per_variable", "n_train", "n_samples"]
+_TESTED = [*_ESTIMATE, "p", "q", "n", "rho", "rmse"]
+_LESIONED = [*_ESTIMATE, "p_permuted", "q_permuted", "n", "rho", "rmse"]
+_CHANGE = ["change", "change_low", "change_high"]
+_ENDS = ["node", "name", "network"]
+_BOTH_WAYS = ["session", "other_session", "rate_forward", "rate_backward", "chance"]
+_RANDOM_SETS = ["random_mean", "random_low", "random_high", "p_random"]
 
 MAIN_TABLES = ("metrics", "predictions", "exclusions")
 COLUMNS = {
@@ -34,7 +41,7 @@ COLUMNS = {
     "base_models": ["base_model", "output", "n_trained", "r", "n_held_out"],
     "external_sites": ["model", *TRIAL, "site", *_ESTIMATE, "n"],
     "fits": ["model", *TRIAL, "artefact", "n_fits", "mean", "min", "median", "max"],
-    "cohorts": ["cohort", "role", "outcome", *_SIZES, "mean", "sd", "n_events", "n_lost"],
+    "cohorts": ["cohort", "role", "outcome", *_SIZES, "mean", "sd", "n_events", "n_lost", "n_sessions"],
     "participants": ["cohort", "id", "site"],
     "twins": ["cohort", "id", "other_cohort", "other_id", "r"],
     # For brain maps.
@@ -47,6 +54,28 @@ COLUMNS = {
     "map_hierarchy": ["model", "cohort", "edges", "mean"],
     "map_outputs": ["model", "cohort", "output", "weight"],
     "map_adjustment": ["model", "cohort", "r"],
+    # For CPM's analyses. `rho` is Spearman's over everyone who was tested.
+    "consensus": ["model", "cohort", *TRIAL, "variant", "confound", *_TESTED, *_CHANGE, "p_change"],
+    "consensus_sweep": [
+        "model",
+        "cohort",
+        "test",
+        "folds",
+        "repeats",
+        "is_chosen",
+        "n_positive",
+        "n_negative",
+        *_TESTED,
+    ],
+    "consensus_predictions": ["model", "cohort", "test", "id", "observed", "predicted"],
+    "multiverse": ["model", "cohort", "choice", "setting", *_TESTED],
+    "lesions": ["model", "cohort", "network", "kind", "n_edges", *_LESIONED, *_CHANGE, "p", "q", "steiger_z"],
+    "network_edges": ["model", "cohort", "sign", *_ENDS, *(f"other_{name}" for name in _ENDS), "share_of_fits"],
+    "network_nodes": ["model", "cohort", "sign", *_ENDS, "degree", "is_hub"],
+    "network_pairs": ["model", "cohort", "sign", "network", "other_network", "n_edges", "n_possible", "share"],
+    "fingerprint": ["cohort", "edges", "n_edges", "n_missing", *_ESTIMATE, "p", "n", *_BOTH_WAYS, *_RANDOM_SETS],
+    "fingerprint_people": ["cohort", "edges", "id", "self_similarity", "nearest_other"],
+    "fingerprint_against": ["cohort", "edges", "column", "rho", "p", "q", "n"],
     # For binary and time-to-event outcomes alone.
     "classification": ["model", *TRIAL, *_COUNTS, "cutoff", "observed_risk", "expected_risk"],
     "curves": ["model", *TRIAL, "curve", "x", "y", "low", "high"],
@@ -79,10 +108,20 @@ class Ledger:
             return pd.concat(parts, ignore_index=True).reindex(columns=COLUMNS[name])
         return pd.DataFrame(parts, columns=COLUMNS[name])
 
+    def add_to(self, findings: "Findings") -> None:
+        """Below the rows that the findings have already."""
+        for name in list(self._parts):
+            home = vars(findings) if name in MAIN_TABLES else findings.tables
+            parts = [table for table in (home[name], self.table(name)) if len(table)]
+            home[name] = pd.concat(parts, ignore_index=True) if parts else home[name]
+
 
 @dataclass(repr=False)
 class Findings:
-    """`tables` has a DataFrame for every other name in `COLUMNS`; `models` are fitted, by (model, cohort)."""
+    """`tables` has a DataFrame for every other name in `COLUMNS`; `models` are fitted, by (model, cohort).
+
+    `networks` are those whose anatomy was asked for, by the same key: positive and negative (2, n_edges) bool.
+    """
 
     metrics: pd.DataFrame
     predictions: pd.DataFrame
@@ -98,6 +137,7 @@ class Findings:
     horizon: Duration | None
     atlas: Atlas | None = None
     base_models: dict[str, BaseModel] = field(default_factory=dict)
+    networks: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
 
     @property
     def summary(self) -> pd.DataFrame:

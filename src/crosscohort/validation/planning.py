@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from crosscohort.data.cohort import Cohort, Exclusion, exclusions
 from crosscohort.data.twins import find_twins
-from crosscohort.errors import InputError, Problems, count, some
+from crosscohort.errors import InputError, Problems, count
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, codes, deal_folds, exchangeable, random_splits
 from crosscohort.validation.enrolment import FEWEST_TO_TEST, Enrolled, adjusted_outcome, enrol, site_notes
 from crosscohort.validation.pairing import copied_rows, refuse_misaligned, refuse_unlike_columns, unlike_features
@@ -28,8 +28,6 @@ def make_plan(
 ) -> Plan:
     """`to_train` are the columns that the models need of their training people."""
     plan, problems, checked = Plan(), Problems(), [*protocol.confounds, *protocol.subgroups]
-    if len({cohort.name.casefold() for cohort in cohorts}) < len(cohorts):
-        raise InputError(f"Each cohort needs a name of its own; got {some(cohort.name for cohort in cohorts)}.")
     if has_published and any(cohort.name.casefold() == PUBLISHED for cohort in cohorts):
         raise InputError(f"The results use the name '{PUBLISHED}' for a formula's own cohort. Rename yours.")
     for cohort in cohorts:
@@ -48,7 +46,7 @@ def make_plan(
                 plan.trials += _leave_site_out(plan, people)
     for train, test in permutations(plan.cohorts, 2):
         with problems.gather():
-            if _n_shared(train.cohort, test.cohort):
+            if n_shared(train.cohort, test.cohort):
                 plan.overlaps.add(frozenset((train.cohort.name, test.cohort.name)))
             if train.cohort.role != "test":
                 refuse_misaligned(train.cohort, test.cohort)
@@ -173,7 +171,7 @@ def _of_published(people: Enrolled) -> Trial:
     )
 
 
-def _n_shared(ours: Cohort, theirs: Cohort) -> int:
+def n_shared(ours: Cohort, theirs: Cohort) -> int:
     return np.intersect1d(ours.ids, theirs.ids).size if ours.source is not None and ours.source == theirs.source else 0
 
 
@@ -181,7 +179,7 @@ def _external(plan: Plan, train: Enrolled, test: Enrolled) -> list[Trial]:
     ours, theirs = train.cohort, test.cohort
     same_source = ours.source is not None and ours.source == theirs.source
     skipped = f"No model was carried from {ours.name} to {theirs.name}"
-    if shared := _n_shared(ours, theirs):
+    if shared := n_shared(ours, theirs):
         between = " and ".join(sorted((ours.name, theirs.name)))
         plan.notes.append(f"No model was carried between {between}: they share {count(shared)}.")
         return []

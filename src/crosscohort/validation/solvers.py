@@ -62,12 +62,14 @@ def solve_derived(
     solver: Solver, columns: np.ndarray | None, outcomes: np.ndarray, folds: np.ndarray
 ) -> tuple[np.ndarray, Answers]:
     """Predict each fold's own targets, and return those too."""
-    observed, predicted, artefacts = np.zeros(folds.shape), np.full(folds.shape, np.nan), []
+    observed, artefacts = np.zeros(folds.shape), []
     for fold in range(folds.max() + 1):
         alone = one_fold(folds, fold)
         targets = targets_of(outcomes, columns, alone == TRAIN_ONLY)
         answers = solver(targets, alone)
         np.copyto(observed, targets, where=alone == 0)
-        np.copyto(predicted, answers.predicted, where=alone == 0)
+        if not fold:
+            predicted = np.full(answers.predicted.shape, np.nan)
+        predicted[alone == 0] = answers.predicted[alone == 0]
         artefacts.append(answers.artefacts)
     return observed, Answers(predicted, {name: np.hstack([own[name] for own in artefacts]) for name in artefacts[0]})

@@ -15,7 +15,7 @@ Kind = Literal["folds", "splits", "sites", "external"]
 SCHEMES = {"folds": "cv", "splits": "cv", "sites": "leave-site-out", "external": "external"}
 HARDEST_FIRST = ["external", "sites", "folds", "splits"]
 PUBLISHED = "published"  # stands for the cohort that a published formula came from
-PARTITIONS, PERMUTATIONS, RESAMPLES, SUBSAMPLES, SPINS = range(5)
+PARTITIONS, PERMUTATIONS, RESAMPLES, SUBSAMPLES, SPINS, EDGE_SETS = range(6)
 
 
 def generator(seed: int, purpose: int) -> np.random.Generator:
@@ -83,6 +83,7 @@ class Plan:
     """Everything that is settled before a model is fitted. Notes name nobody."""
 
     cohorts: list[Enrolled] = field(default_factory=list)
+    retests: list[Cohort] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
     exclusions: list[Exclusion] = field(default_factory=list)
     twins: list[tuple[str, str, str, str, float]] = field(default_factory=list)

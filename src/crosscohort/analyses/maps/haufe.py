@@ -3,24 +3,19 @@
 A map is linear in those predictions, so all that is kept of it is a weight per person.
 """
 
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from crosscohort.data.cohort import design_matrix
 from crosscohort.models import routing
 from crosscohort.models.contract import Solver
 from crosscohort.stats.missing import column_means
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, training_masks
-from crosscohort.stats.survival import AT_ONCE, as_events, excess_events
 from crosscohort.validation.engine import Engine
-from crosscohort.validation.evaluate import Evaluation
 from crosscohort.validation.solvers import targets_of
-from crosscohort.validation.trials import Trial
 
 MOST_FITS, FITS_PER_PERMUTATION = 100, 10
 
@@ -47,16 +42,9 @@ class Haufe:
         return self.of(self.people).astype(float)
 
 
-def haufe_of(model: Any, trial: Trial, evaluation: Evaluation, n_permutations: int, seed: int, jobs: int) -> Haufe:
-    """Over the training sets of a cross-validation. `seed` decides the permutations."""
-    (cohort,), adjust_for = trial.cohorts, list(evaluation.adjust_for)
-    if cohort.kind != "continuous":
-        cohort = copy(cohort)
-        cohort.y = excess_events(as_events(cohort.y), cohort.horizon or AT_ONCE)
-        trial = replace(trial, cohorts=(cohort,))
-    engine = Engine(
-        trial, evaluation.protocol, design_matrix(cohort.covariates[adjust_for]) if adjust_for else None, seed, jobs
-    )
+def haufe_of(model: Any, engine: Engine, n_permutations: int) -> Haufe:
+    """Over the training sets of a cross-validation."""
+    trial, (cohort,) = engine.trial, engine.trial.cohorts
     # Everyone is there twice, so that the solver can be asked for its own training people.
     metadata = routing.metadata_for(model, cohort.covariates, trial.families, trial.sites)
     twice = np.tile(np.arange(len(cohort)), 2)
@@ -66,7 +54,7 @@ def haufe_of(model: Any, trial: Trial, evaluation: Evaluation, n_permutations: i
 
     def weights(outcomes: np.ndarray, sets: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
         calls = (delayed(_one_fit)(solver, outcomes, own, columns) for own in sets)
-        return reduce(np.add, Parallel(jobs, prefer="threads", return_as="generator")(calls)) / len(sets)
+        return reduce(np.add, Parallel(engine.jobs, prefer="threads", return_as="generator")(calls)) / len(sets)
 
     true = engine.y[None]
     orders = engine.orders(n_permutations)
@@ -81,7 +69,7 @@ def haufe_of(model: Any, trial: Trial, evaluation: Evaluation, n_permutations: i
         tested[0],
         tested[1:],
         orders,
-        weights(true, trains, None)[0] if adjust_for else None,
+        weights(true, trains, None)[0] if engine.adjustment is not None else None,
         getattr(model, "named_outputs", lambda X: {})(cohort.X),
     )
 

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
+from crosscohort.data.edges import SIDES
 from crosscohort.errors import some
 from crosscohort.models.contract import UNINFORMED, ConnectomeRegressor, Solver, candidates, check_choice, group_codes
 from crosscohort.models.cpm.plain import SIGNS, Recipe, best_threshold, fit_line, network_weights, select_edges
+from crosscohort.models.routing import covariates_named
 from crosscohort.stats.missing import column_means
 from crosscohort.stats.splits import each_split, inner_folds
 
@@ -81,19 +83,47 @@ class CPM(ConnectomeRegressor):
         networks = np.array([self.positive_, self.negative_])
         return self.intercept_ + self.slope_ * _strengths(_filled(X, self.means_), networks, self.network)
 
-    def batched(self, X: Any, covariates: Any = None, families: Any = None, sites: Any = None) -> Solver:
+    def batched(
+        self, X: Any, covariates: Any = None, families: Any = None, sites: Any = None, with_selected: bool = False
+    ) -> Solver:
+        """`with_selected` adds the artefact `SELECTED`."""
         from crosscohort.models.cpm.batched import CPMSolver  # numba is slow to import
 
+        return CPMSolver(self.batched_variants([(self, None)], X, covariates, families, sites), with_selected)
+
+    def batched_variants(
+        self,
+        variants: Sequence[tuple["CPM", np.ndarray | None]],
+        X: Any,
+        covariates: Any = None,
+        families: Any = None,
+        sites: Any = None,
+    ) -> Any:
+        """One solver for models that share work with this one, each on its own edges (n_edges,) bool, or on all."""
+        from crosscohort.models.cpm.batched import VariantSolver
+
         X = np.require(self._check_features(X), requirements=["C", "W"])
-        return CPMSolver(X, self._recipe(X, covariates, families, sites))
+        recipes = [model._recipe(X, covariates, families, sites) for model, _ in variants]
+        return VariantSolver(X, recipes, [edges for _, edges in variants])
+
+    def shares_work_with(self, other: Any) -> bool:
+        """Whether the two differ in nothing but `threshold` and `network`."""
+        if type(other) is not CPM or type(self) is not CPM:
+            return False
+        ours, theirs = ((own.statistic, covariates_named(own), own.random_state) for own in (self, other))
+        return ours == theirs and self.masks is other.masks
+
+    @property
+    def has_given_features(self) -> bool:
+        return self.masks is not None
 
     def check_options(self) -> None:
         candidates(self.threshold, "threshold", below=1)
         check_choice(self, "statistic", ["pearson", "spearman"])
         check_choice(self, "network", list(SIGNS))
         if self.masks is not None:
-            sides = {"positive", "negative"} if self.network == "combined" else {self.network}
-            if set(self.masks) - {"positive", "negative"} or not sides & set(self.masks):
+            sides = set(SIDES) if self.network == "combined" else {self.network}
+            if set(self.masks) - set(SIDES) or not sides & set(self.masks):
                 raise ValueError(f"masks must have the keys {some(sorted(sides))}; got {list(self.masks)}.")
             if self.partial or self.statistic != "pearson" or np.any(np.ravel(self.threshold) != 0.05):
                 raise ValueError("masks replace the selection of edges, so drop threshold, statistic and partial.")
@@ -127,7 +157,7 @@ def _held_fixed(covariates: Any, partial: Sequence[str] | None, n_people: int) -
 
 
 def _stack_masks(masks: Mapping[str, Any], n_edges: int) -> np.ndarray:
-    given = [np.asarray(masks.get(sign, np.zeros(n_edges))) for sign in ("positive", "negative")]
+    given = [np.asarray(masks.get(sign, np.zeros(n_edges))) for sign in SIDES]
     if any(mask.shape != (n_edges,) or not np.isin(mask, (0, 1)).all() for mask in given):
         raise ValueError(f"Each of masks must hold a 0 or 1 for each of {n_edges} edges.")
     return np.array(given, dtype=bool)

@@ -30,6 +30,10 @@ class Tile(NamedTuple):
     fill: np.ndarray  # (n_blocks, n_partitions, n_folds, WIDE) training means of `unit`, where there are gaps
     known: np.ndarray  # (n_blocks, n_partitions, n_folds) edges that somebody in training has
 
+    def first(self, n_blocks: int) -> "Tile":
+        """A view of no more than so many blocks."""
+        return Tile(self.rows[: n_blocks * WIDE], *(field[:n_blocks] for field in self[1:]))
+
 
 def empty_tile(parts: Partitions, n_edges: int) -> Tile:
     n_partitions, n_folds, n_people = parts.trains.shape

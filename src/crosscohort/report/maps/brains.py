@@ -11,6 +11,7 @@ from crosscohort.data.atlas import COORDINATES, Atlas
 from crosscohort.report.drawing import WIDTH, short
 
 COLOURS = {"positive": "Oranges", "negative": "Blues"}
+VIEWS = {"x": ["y", "z"], "y": ["x", "z"], "z": ["x", "y"]}  # the axes that are seen along each
 
 
 def off_the_surface(atlas: Atlas) -> pd.DataFrame:
@@ -76,34 +77,25 @@ def _view(axes: Axes, points: np.ndarray, faces: np.ndarray, colours: np.ndarray
     axes.set_axis_off()
 
 
-def glass(rows: pd.DataFrame, places: pd.DataFrame) -> Figure:
+def glass_outline(axes: Axes, direction: str) -> None:
+    """The brain as seen along that axis. What is drawn on it below a `zorder` of 4 becomes an image."""
     from nilearn.plotting.glass_brain import plot_brain_schematics
 
+    plot_brain_schematics(axes, direction, alpha=0.35)
+    across, up = (-115, 80) if direction == "x" else (-97, 97), (-112, 80) if direction == "z" else (-80, 90)
+    axes.set(aspect="equal", xlim=across, ylim=up)
+    axes.set_axis_off()
+    axes.set_rasterization_zorder(4)
+
+
+def glass(rows: pd.DataFrame, places: pd.DataFrame) -> Figure:
     figure, halves = _rows_of_brains(rows, 3, 1.45)
     for panels, sign, strengths in halves:
         own = strengths[places.index]
         order = own.argsort()
-        for axes, (direction, plane) in zip(
-            panels, {"x": ["y", "z"], "y": ["x", "z"], "z": ["x", "y"]}.items(), strict=True
-        ):
-            plot_brain_schematics(axes, direction, alpha=0.35)
+        for axes, (direction, plane) in zip(panels, VIEWS.items(), strict=True):
+            glass_outline(axes, direction)
             across, up = places[plane].to_numpy()[order].T
-            axes.scatter(
-                across,
-                up,
-                3 + 30 * own[order] ** 2,
-                own[order],
-                cmap=COLOURS[sign],
-                vmin=0,
-                vmax=1,
-                linewidths=0,
-                zorder=3,
-            )
-            axes.set(
-                aspect="equal",
-                xlim=(-115, 80) if direction == "x" else (-97, 97),
-                ylim=(-112, 80) if direction == "z" else (-80, 90),
-            )
-            axes.set_axis_off()
-            axes.set_rasterization_zorder(4)
+            sizes = 3 + 30 * own[order] ** 2
+            axes.scatter(across, up, sizes, own[order], cmap=COLOURS[sign], vmin=0, vmax=1, linewidths=0, zorder=3)
     return figure

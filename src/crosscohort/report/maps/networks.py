@@ -9,7 +9,21 @@ from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from crosscohort.report.drawing import BLUE, INK, ORANGE, WIDTH, add_legend, grid, offset, panel_figure, short, style
+from crosscohort.report.drawing import (
+    BLUE,
+    INK,
+    ORANGE,
+    WIDTH,
+    add_legend,
+    grid,
+    network_names,
+    offset,
+    panel_figure,
+    radial_label,
+    short,
+    style,
+    triangle,
+)
 from crosscohort.stats.significance import LEVEL
 
 MOST_CHORDS = 25
@@ -19,40 +33,18 @@ def _panels(n_panels: int, n_columns: int, height: float) -> tuple[Figure, Seque
     return panel_figure(n_panels, n_columns, 0.2, height, WIDTH if n_panels > 1 else WIDTH / 2)
 
 
-def _networks(rows: pd.DataFrame) -> list[str]:
-    return list(pd.unique(rows[["other_network", "network"]].to_numpy().ravel()))
-
-
 def _matrix(axes: Axes, rows: pd.DataFrame, marks: dict[str, pd.Series], title: str) -> None:
-    names = _networks(rows)
-    down, across = (rows[key].map(names.index).to_numpy() for key in ("network", "other_network"))
-    values, limit = np.full((len(names),) * 2, np.nan), rows["mean"].abs().max() or 1
-    values[down, across] = rows["mean"]
-    mesh = axes.pcolormesh(
-        values, cmap="RdBu_r", vmin=-1.25 * limit, vmax=1.25 * limit, edgecolors="white", linewidth=0.4
-    )
+    limit = rows["mean"].abs().max() or 1
+    bar, centres = triangle(axes, rows, rows["mean"], title, cmap="RdBu_r", vmin=-1.25 * limit, vmax=1.25 * limit)
+    bar.set_ticks([-limit, 0, limit], labels=[f"{own:.2g}" for own in (-limit, 0, limit)])
     for fill, chosen in marks.items():
         axes.plot(
-            across[chosen] + 0.5,
-            down[chosen] + 0.5,
-            "o",
-            markersize=3,
-            markerfacecolor=fill,
-            markeredgecolor=INK,
-            markeredgewidth=0.6,
+            *centres[:, chosen], "o", markersize=3, markerfacecolor=fill, markeredgecolor=INK, markeredgewidth=0.6
         )
-    places, labels = np.arange(len(names)) + 0.5, [short(name, 14) for name in names]
-    axes.set_xticks(places, labels, rotation=90, size=7.5)
-    axes.set_yticks(places, labels, size=7.5)
-    axes.set(ylim=(len(names), 0), aspect="equal", title=title)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    bar = axes.figure.colorbar(mesh, axes.inset_axes((0.8, 0.55, 0.04, 0.42)), ticks=[-limit, 0, limit], format="%.2g")
-    bar.ax.tick_params(labelsize=7, length=0)
 
 
 def blocks(rows: pd.DataFrame, conjunction: pd.DataFrame) -> Figure:
-    cohorts, is_fine = list(rows.groupby("cohort", sort=False)), len(_networks(rows)) > 10
+    cohorts, is_fine = list(rows.groupby("cohort", sort=False)), len(network_names(rows)) > 10
     figure, panels = _panels(len(cohorts) + bool(len(conjunction)), 2 if is_fine else 3, 4.1 if is_fine else 2.8)
     for axes, (cohort, own) in zip(panels, cohorts, strict=False):
         _matrix(axes, own, {INK: own["q"] < LEVEL}, short(cohort, 24))
@@ -83,7 +75,7 @@ def families(edges: pd.DataFrame, of_node: pd.Series) -> Figure:
 
 
 def chords(rows: pd.DataFrame) -> Figure:
-    names, cohorts = _networks(rows), list(rows.groupby("cohort", sort=False))
+    names, cohorts = network_names(rows), list(rows.groupby("cohort", sort=False))
     angles = np.pi / 2 - 2 * np.pi * (np.arange(len(names)) + 0.5) / len(names)
     places = dict(zip(names, np.c_[np.cos(angles), np.sin(angles)], strict=True))
     figure, panels = _panels(len(cohorts), 2 if len(cohorts) == 4 else 3, 3)
@@ -108,19 +100,9 @@ def chords(rows: pd.DataFrame) -> Figure:
                     curve, fill=False, alpha=0.8, linewidth=3.5 * abs(row.mean) / (own["mean"].abs().max() or 1), **line
                 )
             )
-        for name, angle in zip(names, np.degrees(angles), strict=True):
-            is_left = places[name][0] < 0
-            axes.plot(*places[name], "o", color=INK, markersize=3.5)
-            axes.text(
-                1.08 * places[name][0],
-                1.08 * places[name][1],
-                short(name, 13),
-                size=7,
-                rotation=angle + 180 * is_left,
-                rotation_mode="anchor",
-                ha="right" if is_left else "left",
-                va="center",
-            )
+        for name, place in places.items():
+            axes.plot(*place, "o", color=INK, markersize=3.5)
+            radial_label(axes, short(name, 13), *1.08 * place)
         axes.set(xlim=(-2, 2), ylim=(-2, 2), aspect="equal", title=short(cohort, 24))
         axes.set_axis_off()
     return figure

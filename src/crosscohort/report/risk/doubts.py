@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from crosscohort.errors import count, some
+from crosscohort.errors import count, listed, some
 from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED
 from crosscohort.report import doubts
 from crosscohort.report.lookup import has_permutations
 from crosscohort.report.risk import lookup
 from crosscohort.report.risk.lookup import CHANCE, USEFUL
-from crosscohort.report.words import listed, number, short_name, span, trial_name
+from crosscohort.report.words import number, short_name, span, trial_name
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.risk.cohorts import FOLLOW_UP

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from crosscohort.report.lookup import has_permutations
-from crosscohort.report.words import listed
+from crosscohort.errors import listed
+from crosscohort.report.lookup import has_permutations, with_outcome
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import TRIAL, Findings
 from crosscohort.validation.trials import PUBLISHED
@@ -59,7 +59,7 @@ def chance_of_chance(findings: Findings, tests: pd.DataFrame) -> np.ndarray:
 
 
 def outcome_name(findings: Findings, cohorts: pd.Series) -> str:
-    table = findings.tables["cohorts"]
+    table = with_outcome(findings)
     return listed(list(table.loc[table["cohort"].isin(cohorts), "outcome"].unique()))
 
 

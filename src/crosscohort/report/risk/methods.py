@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from crosscohort.data.outcomes import Duration
-from crosscohort.errors import count
+from crosscohort.errors import count, listed
 from crosscohort.models.risk import adasyn
 from crosscohort.models.risk.calibration import PERCENTILES
 from crosscohort.models.risk.impute import N_NEIGHBOURS
-from crosscohort.report.words import listed
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.risk.carried import BASELINE_FOLDS
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from crosscohort.errors import count
+from crosscohort.errors import count, listed
 from crosscohort.report.lookup import has_permutations
 from crosscohort.report.risk import doubts, lookup
 from crosscohort.report.risk.lookup import USEFUL, of_tests
@@ -13,7 +13,6 @@ from crosscohort.report.words import (
     WHERE,
     Verdict,
     interval,
-    listed,
     number,
     p_phrase,
     percent,

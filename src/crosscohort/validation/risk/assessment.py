@@ -1,7 +1,6 @@
 """One risk model in one trial."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -13,14 +12,13 @@ from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.risk_metrics import RANKINGS, Counts
-from crosscohort.stats.splits import ABSENT, each_split, exchanges
+from crosscohort.stats.splits import ABSENT, each_split
 from crosscohort.stats.survival import as_events, by_horizon, excess_events, overall_rate
 from crosscohort.validation.assessment import Assessment, Row, row
 from crosscohort.validation.engine import Engine
-from crosscohort.validation.estimates import RESAMPLED_REPEATS, run_scores
+from crosscohort.validation.estimates import RESAMPLED_REPEATS
 from crosscohort.validation.risk.engine import RiskEngine
 from crosscohort.validation.risk.estimates import RiskScores, RiskSiteScores
-from crosscohort.validation.trials import PERMUTATIONS, generator
 
 OF_EXTERNAL_SITES = ("c_index", "auc", "balanced_accuracy", "sensitivity", "specificity", "oe_ratio")
 
@@ -45,16 +43,6 @@ class RiskAssessment(Assessment):
     def _scored(self) -> HeldRisks:
         assert isinstance(self.across_sites.held, HeldRisks)
         return self.across_sites.held
-
-    def external_null(self) -> np.ndarray:
-        """A finished model stays as it is, and the new cohort's outcomes move: (n_permutations, 1, n_scores)."""
-        held, rng = self._scored, generator(self.engine.seed, PERMUTATIONS)
-        orders = exchanges(self.engine.protocol.permutations, held.families, held.sites, rng)
-        batches = [orders[first : first + 250] for first in range(0, len(orders), 250)]
-        permuted = (
-            replace(held.runs(np.zeros(len(own), dtype=int)), observed=held.observed[0][own]) for own in batches
-        )
-        return np.concatenate([run_scores(own, self.null_names) for own in permuted])[:, None]
 
     def _observed(self, rows: np.ndarray) -> np.ndarray:
         """1 for the event by the horizon, 0 for none, and NaN for someone lost before it."""

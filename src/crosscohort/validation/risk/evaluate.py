@@ -46,7 +46,7 @@ class RiskRun:
             if trial.kind == "external":
                 self._carry(engine)
             else:
-                self._record(engine, self._hold_out(engine))
+                self._record(engine, self.hold_out(engine))
         for table, rows in compare_cohorts(self.plan, self.protocol.fold_column).items():
             self.ledger.add(table, {}, rows)
         metrics, sites = self.ledger.table("metrics"), self.ledger.table("external_sites")
@@ -60,7 +60,7 @@ class RiskRun:
     def _step(self, names: Sequence[str], trial: Trial, n_parts: int) -> Advance:
         return self.progress(f"{names[0] if len(names) == 1 else count(len(names), 'model')}: {trial.label}", n_parts)
 
-    def _hold_out(self, engine: RiskEngine) -> Assessed:
+    def hold_out(self, engine: RiskEngine) -> Assessed:
         trial = engine.trial
         found: Assessed = {}
         n_fits = (len(trial.folds) + null_schedule(trial, self.protocol).size) * engine.n_folds
@@ -90,7 +90,7 @@ class RiskRun:
                     key: np.array(value)[None, None] for key, value in routing.artefacts_of(fitted[name]).items()
                 }
                 assessment = RiskAssessment(own, own.fixed(*forecasts[name]), artefacts)
-                assessed[name] = assessment, assessment.external_null() if self.protocol.permutations else None
+                assessed[name] = assessment, assessment.external_null()
             self._record(own, assessed)
             advance(1)
 

@@ -1,0 +1,162 @@
+"""The edges that most fits of a cross-validation agree on, as a model for other people.
+
+The cohort that chose them never scores them, nor the edges that are left without them: that would be circular.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from crosscohort.analyses.anatomy import Anatomy, in_use
+from crosscohort.analyses.contract import cross_validations, nodes_of, regression_engine
+from crosscohort.data.edges import SIDES
+from crosscohort.errors import InputError, listed
+from crosscohort.models import routing
+from crosscohort.models.contract import SELECTED
+from crosscohort.models.cpm import CPM
+from crosscohort.stats.significance import with_q
+from crosscohort.validation.assessment import Row, confounds_of, row
+from crosscohort.validation.engine import Advance, Engine, Progress
+from crosscohort.validation.evaluate import Evaluation, Job
+from crosscohort.validation.findings import Findings, Ledger
+from crosscohort.validation.trials import Trial
+from crosscohort.validation.variants import Tested, Variant, assess_variants
+
+SUFFIX = "-consensus"
+OUTSIDE, HELD_FIXED = "outside", "confound held fixed"
+
+
+class Level(NamedTuple):
+    """The shares of the folds and of the repeats that must select an edge."""
+
+    folds: float
+    repeats: float
+
+
+SWEEP = [Level(tenths / 10, tenths / 10) for tenths in range(3, 11)]
+
+
+class Consensus(Anatomy):
+    folds: float = Field(0.6, gt=0, le=1, strict=True)
+    repeats: float = Field(0.6, gt=0, le=1, strict=True)
+
+    def prepare(self, evaluation: Evaluation) -> Job:
+        suited = [name for name, model in evaluation.models.items() if type(model) is CPM and model.masks is None]
+        names = self.chosen(suited, "a cpm model that selects its own edges")
+        for name in (name + SUFFIX for name in names if name + SUFFIX in evaluation.models):
+            raise InputError(f"its model will be called '{name}'. Rename yours.")
+        return Job(
+            f"the consensus network of {listed(names)}", partial(self._find, evaluation, names, nodes_of(evaluation))
+        )
+
+    def _find(
+        self,
+        evaluation: Evaluation,
+        names: list[str],
+        nodes: pd.DataFrame,
+        findings: Findings,
+        jobs: int,
+        progress: Progress,
+    ) -> None:
+        chosen, ledger = Level(self.folds, self.repeats), Ledger()
+        levels, enrolled = sorted({*SWEEP, chosen}), {people.cohort.name: people for people in evaluation.plan.cohorts}
+        for name in names:
+            model = routing.with_default(evaluation.models[name], "random_state", evaluation.seed)
+            for trial in cross_validations(evaluation):
+                cohort = trial.names["train"]
+                advance = progress(f"{name}: consensus in {cohort}", len(trial.folds))
+                networks, shares = tally(model, regression_engine(evaluation, trial, jobs), levels, advance)
+                found = Found(model, dict(zip(levels, in_use(model, networks), strict=True)), chosen)
+                self.add(findings, name + SUFFIX, cohort, found.networks[chosen], nodes, shares)
+                if found.networks[chosen].any():
+                    findings.models[name + SUFFIX, cohort] = evaluation.fit_whole(
+                        found.model_at(chosen), enrolled[cohort]
+                    )
+                trials, case = _of_other_people(evaluation, cohort), {"model": name, "cohort": cohort}
+                for other in trials:
+                    for table, rows in found.test(evaluation.engine(other, jobs)).items():
+                        ledger.add(table, case | other.names, rows)
+                if not any(other.kind == "external" for other in trials):
+                    ledger.add("consensus_sweep", case, map(found.sizes, levels))
+        ledger.add_to(findings)
+
+
+def tally(model: CPM, engine: Engine, levels: Sequence[Level], advance: Advance) -> tuple[np.ndarray, np.ndarray]:
+    """The networks at each level (n_levels, 2, n_edges), and the share of fits that chose each edge (2, n_edges)."""
+    trial, (cohort,) = engine.trial, engine.trial.cohorts
+    n_repeats, n_folds, n_edges = len(trial.folds), trial.folds.max() + 1, cohort.X.shape[1]
+    fewest_folds, fewest_repeats = np.ceil(np.array(levels) * (n_folds, n_repeats) - 1e-9).clip(min=1).astype(int).T
+
+    def count(_: Any, artefacts: dict[str, np.ndarray]) -> np.ndarray:
+        counts = np.zeros((len(levels) + 1, 2, n_edges), dtype=np.int32)
+        for bits in artefacts[SELECTED]:
+            in_folds = np.unpackbits(bits, axis=-1, count=n_edges, bitorder="little").sum(axis=0, dtype=np.int32)
+            counts[:-1] += in_folds >= fewest_folds[:, None, None].astype(np.int32)
+            counts[-1] += in_folds
+        return counts
+
+    metadata = routing.metadata_for(model, cohort.covariates, trial.families, trial.sites)
+    counts = np.sum(
+        list(engine.each_batch(model.batched(cohort.X, with_selected=True, **metadata), count, advance)), axis=0
+    )
+    networks = counts[:-1] >= fewest_repeats[:, None, None]
+    return networks & ~networks[:, ::-1], counts[-1] / (n_repeats * n_folds)  # an edge with both signs has none
+
+
+def _of_other_people(evaluation: Evaluation, cohort: str) -> list[Trial]:
+    """The tests that are carried from the cohort, and then the cross-validations that share nobody with it."""
+    plan = evaluation.plan
+    carried = [trial for trial in plan.trials if trial.kind == "external" and trial.names["train"] == cohort]
+    apart = {trial.names["test"] for trial in carried if frozenset((cohort, trial.names["test"])) not in plan.overlaps}
+    return carried + [trial for trial in cross_validations(evaluation) if trial.names["train"] in apart]
+
+
+@dataclass(frozen=True)
+class Found:
+    """One cohort's consensus networks (2, n_edges) at each level, and the model that they came from."""
+
+    source: CPM
+    networks: dict[Level, np.ndarray]
+    chosen: Level
+
+    def model_at(self, level: Level, network: str = "") -> CPM:
+        return CPM(network=network or self.source.network, masks=dict(zip(SIDES, self.networks[level], strict=True)))
+
+    def sizes(self, level: Level) -> Row:
+        n_positive, n_negative = self.networks[level].sum(axis=1)
+        return level._asdict() | {"is_chosen": level == self.chosen, "n_positive": n_positive, "n_negative": n_negative}
+
+    def test(self, engine: Engine) -> dict[str, Any]:
+        """By table. In another cohort's cross-validation, only the edges outside the network are tested."""
+        networks, is_carried = self.networks[self.chosen], engine.trial.kind == "external"
+        variants: dict[Any, Variant] = {"all edges": Variant(self.source)}
+        if is_carried:
+            variants |= {level: Variant(self.model_at(level)) for level, own in self.networks.items() if own.any()}
+        if is_carried and networks.any(axis=1).all():
+            variants |= {sign: Variant(self.model_at(self.chosen, sign)) for sign in SIDES}
+        if networks.any() and not networks.any(axis=0).all():
+            variants[OUTSIDE] = Variant(self.source, ~(networks[0] | networks[1]))
+        tested = dict(zip(variants, assess_variants(engine, list(variants.values())), strict=True))
+        tables: dict[str, Any] = {"consensus": with_q(self._rows(tested))}
+        if is_carried:
+            scores = {level: tested[level].row() if level in tested else {} for level in self.networks}
+            tables["consensus_sweep"] = with_q(self.sizes(level) | own for level, own in scores.items())
+        if self.chosen in tested:
+            tables["consensus_predictions"] = tested[self.chosen].assessment.predictions()
+        return tables
+
+    def _rows(self, tested: dict[Any, Tested]) -> Iterator[Row]:
+        for name, key in ({"consensus": self.chosen} | {name: name for name in (*SIDES, OUTSIDE)}).items():
+            if key in tested:
+                yield {"variant": name} | tested[key].row() | tested[key].change_from(tested["all edges"])
+        if self.chosen in tested:
+            assessment = tested[self.chosen].assessment
+            for confound in confounds_of(assessment.engine, assessment.of_confound):
+                yield row(
+                    assessment.names[0], assessment.holding_fixed(confound), variant=HELD_FIXED, confound=confound.name
+                )

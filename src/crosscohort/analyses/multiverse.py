@@ -1,0 +1,162 @@
+"""A model's cross-validation with one choice changed at a time. Each variant is what that study would give alone."""
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from crosscohort.analyses.contract import OfModels, cross_validations
+from crosscohort.data.cohort import Cohort, exclusions
+from crosscohort.data.filters import subgroup
+from crosscohort.data.ids import session_among
+from crosscohort.data.tables import column_key
+from crosscohort.errors import InputError, count, listed
+from crosscohort.models.contract import ConnectomeRegressor
+from crosscohort.models.cpm import CPM
+from crosscohort.stats.significance import with_q
+from crosscohort.validation.engine import Progress
+from crosscohort.validation.evaluate import Evaluation, Job
+from crosscohort.validation.findings import Findings, Ledger
+from crosscohort.validation.options import Columns, Filters, OneOrMore
+from crosscohort.validation.protocol import Protocol
+from crosscohort.validation.trials import Trial
+from crosscohort.validation.variants import Variant, assess_variants
+
+MAIN = "main"
+OF_CPM, OF_PEOPLE = ("threshold", "statistic", "network", "partial"), ("session", "keep", "folds")
+USUAL = {"threshold": [0.1, 0.05, 0.01, 0.005, 0.001], "network": ["combined", "positive", "negative"]}
+MOST_SETTINGS = 50
+
+
+class Universe(NamedTuple):
+    choice: str
+    setting: str
+    model: Any
+    evaluation: Evaluation
+    trial: Trial
+
+
+class Multiverse(OfModels):
+    threshold: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], OneOrMore] = []
+    statistic: Annotated[list[Literal["pearson", "spearman"]], OneOrMore] = []
+    network: Annotated[list[Literal["combined", "positive", "negative"]], OneOrMore] = []
+    partial: Annotated[list[Columns], OneOrMore] = []
+    session: Annotated[list[Any], OneOrMore] = []
+    keep: Annotated[list[Annotated[Filters, Field(min_length=1)]], OneOrMore] = []
+    folds: Annotated[list[Any], OneOrMore] = []
+
+    def columns(self, trains: bool, has_sessions: bool) -> list[str]:
+        of_folds = [own for own in self.folds if isinstance(own, str) and own.casefold() != "loo"]
+        return [name for names in (*self.partial, *self.keep, of_folds) for name in names] * trains
+
+    def prepare(self, evaluation: Evaluation) -> Job:
+        if (n_settings := sum(len(getattr(self, choice)) for choice in (*OF_CPM, *OF_PEOPLE))) > MOST_SETTINGS:
+            raise InputError(f"it takes at most {MOST_SETTINGS} settings; got {n_settings}.")
+        varies_people = any(getattr(self, choice) for choice in OF_PEOPLE)
+        suited = [name for name, model in evaluation.models.items() if isinstance(model, ConnectomeRegressor)]
+        names = self.chosen(suited, "a connectome model") if varies_people else self.cpm_models(evaluation)
+        found: dict[tuple[str, str], list[Universe]] = {}
+        failures: dict[str, list[str]] = {}
+        trials = cross_validations(evaluation)
+        for name, trial in product(names, trials):
+            main = Universe(MAIN, "", evaluation.models[name], evaluation, trial)
+            own = found[name, trial.names["train"]] = [main]
+            for choice, value in self._settings(main):
+                try:
+                    variant = _changed(main, name, choice, value)
+                except ValueError as error:
+                    place = f"{name} in cohort '{trial.names['train']}' cannot take a setting of `{choice}`"
+                    failures.setdefault(f"{name} {choice} {value}", []).append(f"{place}. {error}")
+                else:
+                    if variant and variant[:2] not in (other[:2] for other in own):
+                        own.append(variant)
+        if everywhere := [own[0] for own in failures.values() if len(own) == len(trials) and self._is_given]:
+            raise InputError(*everywhere)
+        if all(len(own) == 1 for own in found.values()):
+            raise InputError("nothing is varied: no setting suits the model and differs from its own.")
+        evaluation.plan.notes += [
+            f"In the multiverse, {own.partition('. ')[0]}." for each in failures.values() for own in each
+        ]
+        most = max(map(len, found.values())) - 1
+        return Job(f"a multiverse of {listed(names)}, with {count(most, 'variant')}", partial(_run, found))
+
+    @property
+    def _is_given(self) -> bool:
+        return bool(self.model_fields_set - {"models"})
+
+    def _settings(self, main: Universe) -> Iterator[tuple[str, Any]]:
+        """Those that suit the model. If none is given, the paper's."""
+        confounds, sessions = main.evaluation.protocol.confounds, list(main.trial.cohorts[0].by_session)
+        usual: dict[str, Any] = USUAL | {
+            "partial": [[name] for name in confounds],
+            "session": sessions * (len(sessions) > 1),
+        }
+        of_model = () if type(main.model) is not CPM else OF_CPM if main.model.masks is None else ("network",)
+        for choice in (*of_model, *OF_PEOPLE):
+            yield from ((choice, own) for own in (getattr(self, choice) if self._is_given else usual.get(choice, ())))
+
+
+def _changed(main: Universe, name: str, choice: str, value: Any) -> Universe | None:
+    """None if that is the model's own setting."""
+    model, protocol, cohort = main.model, main.evaluation.protocol, copy(main.trial.cohorts[0])
+    cohort.exclusions, setting = [], str(value)
+    if choice in OF_CPM:
+        if _as_set(value) == _as_set(getattr(model, choice)):
+            return None
+        model = copy(model).set_params(**{choice: value})  # not a clone, so that masks stay shared
+        model.check_options()
+        if choice != "partial":
+            return main._replace(choice=choice, setting=setting, model=model)
+        setting = listed(value) or "none"
+    elif choice == "folds":
+        given = protocol.model_dump(include={"repeats", "permutations", "null"}) | {"folds": value}
+        if (
+            protocol := Protocol.parse(given, "")
+        ).folds == main.evaluation.protocol.folds and main.trial.kind == "folds":
+            return None
+    elif choice == "session":
+        cohort, setting = _at_session(cohort, value)
+    else:
+        matches, known, setting = subgroup(cohort.covariates, value)
+        cohort.exclusions = exclusions(cohort.name, cohort.ids[~known], f"{' or '.join(value)} is missing")
+        cohort = cohort.take(np.flatnonzero(matches))
+    protocol = protocol.model_copy(update={"confounds": [], "subgroups": [], "recalibrate": [], "centre_on": {}})
+    alone = replace(main.evaluation, models={name: model}, cohorts=[cohort], asked=protocol, analyses={}, retests=())
+    scope, plan = f"variant {choice} = {setting}", main.evaluation.plan
+    lost = [own._replace(scope=scope) for own in alone.plan.exclusions if own.scope == "study"]
+    plan.exclusions += [own for own in lost if own not in plan.exclusions]
+    return Universe(choice, setting, model, alone, cross_validations(alone)[0])
+
+
+def _as_set(option: Any) -> set[str]:
+    return set(map(column_key, np.ravel([] if option is None else option)))
+
+
+def _at_session(cohort: Cohort, wanted: object) -> tuple[Cohort, str]:
+    if not cohort.by_session:
+        raise InputError("It has no sessions. Name their column in `session`, in [data].")
+    session = session_among(wanted, cohort.by_session)
+    scans = cohort.by_session[session]
+    scans = scans.take(np.flatnonzero(np.isin(scans.ids, cohort.ids)))
+    scans.exclusions = exclusions(cohort.name, cohort.ids[~np.isin(cohort.ids, scans.ids)], "there is no such scan")
+    return scans, session
+
+
+def _run(found: dict[tuple[str, str], list[Universe]], findings: Findings, jobs: int, progress: Progress) -> None:
+    ledger = Ledger()
+    for (name, cohort), universes in found.items():
+        advance, rows = progress(f"{name}: multiverse in {cohort}", len(universes)), dict[Any, Any]()
+        for first in {id(own.trial): own for own in universes}.values():
+            alike = [own for own in universes if own.trial is first.trial]
+            tested = assess_variants(
+                first.evaluation.engine(first.trial, jobs), [Variant(own.model) for own in alike], advance
+            )
+            rows |= {own[:2]: result.row() for own, result in zip(alike, tested, strict=True)}
+        in_order = ({"choice": own.choice, "setting": own.setting} | rows[own[:2]] for own in universes)
+        ledger.add("multiverse", {"model": name, "cohort": cohort}, with_q(in_order))
+    ledger.add_to(findings)

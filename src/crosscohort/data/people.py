@@ -1,0 +1,65 @@
+"""A cohort's tables, joined by id."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data import ids
+from crosscohort.data.tables import Table, column_key
+from crosscohort.errors import InputError, suggest
+
+
+class People:
+    """The rows of the first table, in order of id, with the columns of every table joined to them.
+
+    With a session column, a row is a scan. A table that lacks that column then speaks for all of a person's scans.
+    """
+
+    def __init__(self, tables: Sequence[Table], id_column: str | None, session_column: str | None = None) -> None:
+        self.tables, self.id_column, self.session_column = tables, id_column, session_column
+        if session_column and session_column not in tables[0] and any(session_column in own for own in tables):
+            raise InputError(f"{tables[0].path} has no column '{session_column}'. List the table of scans first.")
+        own = tables[0].ids(id_column, session_column)
+        self.lines_without_id = tables[0].cells.index.difference(own.index).tolist()
+        sessions = tables[0].sessions(session_column, own.index) if session_column else own
+        own = own.iloc[ids.in_order(sessions.tolist())]
+        own = own.iloc[ids.in_order(own.tolist())]
+        self.ids = own.to_numpy(dtype=str)
+        self.sessions = sessions[own.index].to_numpy(dtype=str) if session_column else None
+        self._lines = [self._lines_in(table) for table in tables]
+
+    def _lines_in(self, table: Table) -> np.ndarray:
+        session = self.session_column if self.session_column and self.session_column in table else None
+        theirs = table.ids(self.id_column, session)
+        sessions = table.sessions(session, theirs.index).tolist() if session else None
+        return np.r_[theirs.index, -1][self.among(theirs.tolist(), sessions, table.path)]
+
+    def among(self, their_ids: Sequence[str], their_sessions: Sequence[str] | None, source: object) -> np.ndarray:
+        """Where each row is among those of `source`, or -1."""
+        if self.sessions is None or their_sessions is None:
+            return ids.find(self.ids.tolist(), their_ids, source)
+        ours, theirs = (
+            zip(self.ids.tolist(), self.sessions.tolist(), strict=True),
+            zip(their_ids, their_sessions, strict=True),
+        )
+        return ids.find_scans(list(ours), list(theirs), source)
+
+    def column(self, name: str, reader: str = "values", **options: bool) -> pd.Series:
+        """The column (n_people,), as read by that method of `Table`."""
+        holders = [place for place, table in enumerate(self.tables) if name in table]
+        if len(holders) > 1 and not (self.is_id(name) or self.is_session(name)):
+            paths = " and ".join(str(self.tables[place].path) for place in holders)
+            raise InputError(f"'{name}' is a column of both {paths}. Keep it in one.")
+        if not holders and len(self.tables) > 1:
+            known = [column for table in self.tables for column in table.cells if column]
+            raise InputError(f"None of the tables has a column '{name}'. {suggest(name, known)}")
+        place = holders[0] if holders else 0
+        values = getattr(self.tables[place], reader)(name, **options)
+        return values.reindex(self._lines[place]).reset_index(drop=True)
+
+    def is_id(self, name: str) -> bool:
+        return self.id_column is not None and column_key(name) == column_key(self.id_column)
+
+    def is_session(self, name: str) -> bool:
+        return self.session_column is not None and column_key(name) == column_key(self.session_column)

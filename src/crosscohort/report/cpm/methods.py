@@ -1,0 +1,55 @@
+"""The methods text of CPM's analyses."""
+
+from collections.abc import Iterator
+
+from crosscohort.errors import count, listed
+from crosscohort.report.lookup import pick
+from crosscohort.report.words import percent
+from crosscohort.validation.findings import Findings
+
+CHOICES = {
+    "threshold": "the threshold",
+    "statistic": "the correlation that selects edges",
+    "network": "the sign of the network",
+    "partial": "the covariates of the selection",
+    "session": "the session",
+    "keep": "the subgroup",
+    "folds": "the folds",
+}
+
+
+def analyses(findings: Findings) -> Iterator[str]:
+    tables, permutations = findings.tables, findings.protocol.permutations
+    if chosen := pick(tables["consensus_sweep"], is_chosen=True):
+        yield (
+            f"A consensus network held the edges that were selected in at least {percent(chosen.folds)} of the folds "
+            f"in at least {percent(chosen.repeats)} of the repeats, and its line was fitted on the whole cohort."
+        )
+    if len(tables["consensus"]):
+        yield (
+            "It, those from 30% to 100% of both, and CPM on the edges outside it were scored only in other cohorts"
+            + ", with p-values from permutations of the tested people's outcomes where a model was carried there."
+            * bool(permutations)
+            + "." * (not permutations)
+        )
+    if len(varied := tables["multiverse"]):
+        choices = [text for choice, text in CHOICES.items() if choice in varied["choice"].to_numpy()]
+        yield f"A multiverse repeated the cross-validation with one choice changed at a time: {listed(choices)}."
+    if len(tables["lesions"]):
+        yield (
+            "CPM was cross-validated without the edges that touch each atlas network, and on its inner edges alone, "
+            "and compared with the whole-brain model by paired resampling."
+        )
+    if any(len(tables[name]) for name in ("consensus", "multiverse", "lesions")):
+        yield "Each such family of tests got Benjamini-Hochberg q-values."
+    if len(tables["fingerprint"]):
+        yield (
+            "For fingerprinting (Horien et al. 2023), each scan was matched to the scan of the other session that "
+            "correlated most with it, over the edges that no scan lacked. Rates are means of both directions, with "
+            "Wilson's intervals."
+        )
+    if len(tables["fingerprint"]) and permutations:
+        within = " within sites" * bool((tables["cohorts"]["n_sites"] > 1).any())
+        sets = f", and each mask was set against {count(permutations, 'random set')} of as many edges from outside it"
+        sets *= bool(tables["fingerprint"]["p_random"].notna().any())
+        yield f"Identities were shuffled{within} {permutations:,} times{sets}."
