@@ -46,7 +46,7 @@ def simulate_attention(rng: Generator) -> Attention:
 
     patterns = noise(N_FACTORS, 0.012)
     own = noise(len(cohort), 0.04) + rng.normal(size=(len(cohort), N_FACTORS)) @ patterns
-    own += np.outer(0.05 * trait, planted[0] * 1.0 - planted[1])
+    own += np.outer(0.058 * trait, planted[0] * 1.0 - planted[1])
     mean = 0.05 + 0.35 * (networks[ends[0]] == networks[ends[1]]) + noise(1, 0.12)
     edges = mean + own[person] + noise(len(person), 0.17) + rng.normal(size=(len(person), N_FACTORS)) @ patterns
     edges += motion[:, None] * noise(1, 0.2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from crosscohort.data.cohort import Cohort
 from crosscohort.models import routing
-from crosscohort.models.contract import Solver
+from crosscohort.models.contract import UNINFORMED, Solver
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.validation.assessment import Assessment, Row, comparisons, row, score_groups
 from crosscohort.validation.engine import Advance, Engine, silently
@@ -45,6 +45,7 @@ class Tested(NamedTuple):
 
     def row(self) -> Row:
         found, value = row(self.assessment.names[0], self.estimate), self.assessment.across_sites.value
+        found["empty_fits"] = self.assessment.artefacts.get(UNINFORMED, np.zeros(1)).mean()
         return found | ({"rho": value(name), "rmse": value("rmse")} if (name := self.rank_correlation) else {})
 
     def change_from(self, other: "Tested") -> Row:

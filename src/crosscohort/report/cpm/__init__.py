@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from crosscohort.analyses.consensus import SUFFIX
+from crosscohort.analyses.lesions import ALONE
 from crosscohort.data.atlas import COORDINATES
 from crosscohort.report import figures as continuous
 from crosscohort.report.cpm import anatomy, figures, summaries
-from crosscohort.report.cpm.lookup import by_case, of_case, whole_brain
+from crosscohort.report.cpm.lookup import by_case, of_case, variant_name, whole_brain
 from crosscohort.report.gallery import Gallery
 from crosscohort.report.lookup import outcome_of
 from crosscohort.validation.findings import Findings
@@ -77,7 +78,15 @@ def _multiverse(findings: Findings, gallery: Gallery) -> Iterator[Section]:
     for (model, cohort), rows in by_case(findings, "multiverse"):
         image = gallery.add(f"{model}-{cohort}-multiverse", figures.multiverse, rows)
         text = summaries.multiverse(findings, model, cohort)
-        yield {"model": model, "cohort": cohort, "summary": text, "image": image, "rows": list(rows.itertuples())}
+        empty = summaries.empty_fits(rows, [f"“{variant_name(row)}”" for row in rows.itertuples()])
+        yield {
+            "model": model,
+            "cohort": cohort,
+            "summary": text,
+            "empty": empty,
+            "image": image,
+            "rows": list(rows.itertuples()),
+        }
 
 
 def _lesions(findings: Findings, gallery: Gallery) -> Iterator[Section]:
@@ -86,7 +95,16 @@ def _lesions(findings: Findings, gallery: Gallery) -> Iterator[Section]:
             f"{model}-{cohort}-lesions", figures.lesions, rows, whole_brain(findings, model, cohort).value
         )
         text = summaries.lesions(findings, model, cohort)
-        yield {"model": model, "cohort": cohort, "summary": text, "image": image, "rows": list(rows.itertuples())}
+        names = [f"{row.network} alone" if row.kind == ALONE else f"without {row.network}" for row in rows.itertuples()]
+        empty = summaries.empty_fits(rows, names)
+        yield {
+            "model": model,
+            "cohort": cohort,
+            "summary": text,
+            "empty": empty,
+            "image": image,
+            "rows": list(rows.itertuples()),
+        }
 
 
 def _fingerprint(findings: Findings, gallery: Gallery) -> Section | None:

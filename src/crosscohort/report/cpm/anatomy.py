@@ -58,17 +58,18 @@ def _around(atlas: pd.DataFrame, n_nodes: int) -> tuple[np.ndarray, list[tuple[s
     for turn, members in halves:
         rows = np.flatnonzero(members)
         rows = rows[codes[rows].argsort(kind="stable")]
-        places = np.arange(len(rows)) + GAP * n_nodes * (np.unique(codes[rows], return_inverse=True)[1] + 1)
-        angles[rows] = turn * np.pi * places / (places[-1] + GAP * n_nodes)
+        places = np.arange(len(rows)) + GAP * n_nodes * (np.unique(codes[rows], return_inverse=True)[1] + 0.5)
+        angles[rows] = turn * np.pi * places / (places[-1] + GAP * n_nodes / 2)
         arcs += [(names[code], rows[codes[rows] == code]) for code in np.unique(codes[rows])]
     return angles, arcs
 
 
 def circles(nodes: pd.DataFrame, edges: pd.DataFrame, atlas: pd.DataFrame) -> Figure:
     networks = list(_each_sign(nodes, edges))
-    figure, panels = panel_figure(len(networks), 2, 0.2, 4.5, WIDTH * len(networks) / 2)
+    figure, panels = panel_figure(len(networks), 2, 0.65, 4.3, WIDTH * len(networks) / 2)
     angles, arcs = _around(atlas, len(networks[0].degrees))
     places, along = np.c_[np.sin(angles), np.cos(angles)], np.linspace(0, 1, 24)[:, None]
+    reach = 1.3 + 0.046 * max(len(short(name, 16)) for name, _ in arcs)
     for axes, own in zip(panels, networks, strict=True):
         start, end = places[own.ends.T][:, :, None]
         curves = (1 - along) ** 2 * start + along * (1 - along) * 0.4 * (start + end) + along**2 * end
@@ -81,7 +82,7 @@ def circles(nodes: pd.DataFrame, edges: pd.DataFrame, atlas: pd.DataFrame) -> Fi
         for name, rows in arcs:
             axes.plot(*places[rows].T, color=GREY, linewidth=3, solid_capstyle="projecting")
             radial_label(axes, short(name, 16), 1.26 * np.sin(middle := angles[rows].mean()), 1.26 * np.cos(middle))
-        axes.set(xlim=(-2, 2), ylim=(-2, 2), aspect="equal", title=own.title)
+        axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", title=own.title)
         axes.set_axis_off()
     return figure
 

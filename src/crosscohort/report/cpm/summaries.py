@@ -49,7 +49,13 @@ def _predicts(row: Any) -> bool:
 
 
 def _few(names: list[str]) -> str:
-    return listed(names[:MOST_NAMED] + [f"{len(names) - MOST_NAMED} more"] * (len(names) > MOST_NAMED))
+    return listed(names if len(names) <= MOST_NAMED + 1 else [*names[:MOST_NAMED], f"{len(names) - MOST_NAMED} more"])
+
+
+def empty_fits(rows: pd.DataFrame, names: list[str]) -> str:
+    """Which rows, by name, had fits with no edge to go on."""
+    found = [f"{name} ({percent(share)})" for name, share in zip(names, rows["empty_fits"], strict=True) if share > 0]
+    return f"Some fits selected no edge, and predicted the training mean: {listed(found)}." * bool(found)
 
 
 def consensus(findings: Findings, model: str, cohort: str) -> str:
@@ -71,9 +77,11 @@ def consensus(findings: Findings, model: str, cohort: str) -> str:
             rows[(rows["test"] == row.test) & (rows["variant"] == HELD_FIXED)],
         )
         text.append(f"{lead}: {_score(row)}.")
-        text.append(f"Of {len(levels)} stricter and looser rules, {survives(levels).sum() or 'none'} predict there.")
+        text.append(
+            f"From loose to strict, {survives(levels).sum() or 'none'} of {len(levels)} such rules pass correction."
+        )
         if _predicts(row) and len(lost := fixed[~survives(fixed)]):
-            text.append(f"With {_few(list(lost['confound']))} held fixed, the evidence does not survive correction.")
+            text.append(f"With {' or '.join(lost['confound'])} held fixed, the evidence does not survive correction.")
     if sweep["test"].isna().all():
         text.append("No other cohort could test them, and noise also gives a consensus, so they are not validated.")
     return " ".join(text)
@@ -113,7 +121,7 @@ def multiverse(findings: Findings, model: str, cohort: str) -> str:
         return "No setting differs from the model's own here."
     low, high = (number(own) for own in variants["value"].astype(float).quantile([0, 1]))
     reach = f"is {low}" if low == high else f"runs from {low} to {high}"
-    text = f"Over {count(len(variants), 'variant')}, {score_name(main.metric)} {reach}"
+    text = f"Over {count(len(variants), 'variant')}, the cross-validated {score_name(main.metric)} {reach}"
     text += f", against {number(main.value)} as specified."
     if not has_permutations(findings):
         return text
@@ -132,8 +140,8 @@ def lesions(findings: Findings, model: str, cohort: str) -> str:
     without, alone = (rows[rows["kind"] == kind] for kind in (LESION, ALONE))
     score, clear = score_name(whole.metric), without[without["q"] < LEVEL]
     text = [
-        f"Without {row.network}, {score} {'falls' if row.change < 0 else 'rises'} from {number(whole.value)} to "
-        f"{number(row.value)} ({p_phrase(row.q, 'q')})."
+        f"Without {row.network}, the cross-validated {score} {'falls' if row.change < 0 else 'rises'} from "
+        f"{number(whole.value)} to {number(row.value)} ({p_phrase(row.q, 'q')})."
         for row in clear.sort_values("change")[:MOST_NAMED].itertuples()
     ]
     if clear.empty and len(scored := without.dropna(subset="value")):
@@ -144,7 +152,7 @@ def lesions(findings: Findings, model: str, cohort: str) -> str:
             else "With folds so small, no lesion can be tested"
         )
         text.append(
-            f"{lead}. The lowest {score} is {number(worst.value)}, without {worst.network}, against "
+            f"{lead}. The lowest cross-validated {score} is {number(worst.value)}, without {worst.network}, against "
             f"{number(whole.value)} with every edge."
         )
     if has_permutations(findings):
