@@ -16,6 +16,8 @@ test: .venv/ready
 benchmarks: .venv/ready
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/calibration.py
+	$(BIN)/python benchmarks/whole_study.py
+	$(BIN)/python benchmarks/analyses_calibration.py
 	$(BIN)/python benchmarks/kernel_ridge.py
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/solvers.py

@@ -13,7 +13,7 @@ from crosscohort.cli import main
 
 
 def test_the_demo_runs_and_says_that_it_is_simulated(tmp_path, capsys):
-    assert main(["demo", "-o", str(tmp_path)]) == 0
+    assert main(["demo", "sites", "-o", str(tmp_path)]) == 0
     printed = capsys.readouterr().out
     assert "simulated" in printed
     assert printed.splitlines()[-1].endswith(str(tmp_path / "report.html"))
@@ -27,8 +27,30 @@ def test_the_demo_runs_and_says_that_it_is_simulated(tmp_path, capsys):
     assert set(record["inputs"]) == {"study.toml", *(f"data/{path.name}" for path in tmp_path.glob("data/*"))}
 
     (tmp_path / "study.toml").write_text("my own changes")
-    assert main(["demo", "-o", str(tmp_path)]) == 2
+    assert main(["demo", "sites", "-o", str(tmp_path)]) == 2
     assert (tmp_path / "study.toml").read_text() == "my own changes"
+
+
+def test_the_default_demo_finds_its_planted_network(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["demo"]) == 0
+    folder = tmp_path / "crosscohort-demo"
+    tables = {path.stem: pd.read_csv(path) for path in folder.glob("tables/*.csv")}
+    assert tables["cohorts"][["n", "n_sessions"]].to_numpy().tolist() == [[70, 2], [25, 1], [44, 2]]
+    for sign in ("positive", "negative"):
+        planted = np.loadtxt(folder / f"data/simulated-planted-{sign}.txt") > 0
+        found = np.loadtxt(folder / f"networks/cpm-consensus-youth-{sign}.txt") > 0
+        assert found[planted].mean() > 0.6
+        assert found[~planted].mean() < 0.03
+    assert tables["lesions"].query("kind == 'lesion' and q < 0.05 and change < 0")["network"].tolist() == [
+        "FrontoParietal"
+    ]
+    assert len(tables["multiverse"]) == 14
+    assert tables["consensus"].query("variant == 'consensus'")["q"].item() < 0.05
+    assert tables["fingerprint"]["p"].tolist() == pytest.approx([1 / 1001] * 3)
+    report = (folder / "report.html").read_text(encoding="utf-8")
+    assert "Simulated data" in report
+    assert "sim-0" not in report
 
 
 def test_a_shuffled_table_and_stack_change_nothing(lab):
@@ -86,7 +108,8 @@ def test_masks_are_read_from_square_files(lab):
         ({"data": "keep = { motion = { under = 0.2 } }"}, "[data] keep.motion: unknown key 'under'"),
         ({"data": "keep = { motion = { below = 0 } }"}, "the filters leave nobody"),
         ({"data": 'role = "test"'}, "No cohort is left to train on"),
-        ({"data": 'session = "visit"'}, "`session` is not supported"),
+        ({"data": 'session = "visit"'}, "has no column 'visit'"),
+        ({"data": 'timeseries = "{id}.1D"'}, "`timeseries` is not supported"),
         ({"validation": "folds = 100"}, "60 people are too few for 100 folds"),
         ({"validation": 'repeats = "many"'}, "[validation] repeats: must be a whole number; got 'many'"),
         ({"validation": "repeats = true"}, "[validation] repeats: must be a whole number; got True"),

@@ -7,11 +7,22 @@ import numpy as np
 
 from crosscohort import run
 from crosscohort.analyses import ANALYSES
+from crosscohort.demo import write_demo
 from crosscohort.models.kinds import KINDS
+from crosscohort.study.file import read_study
+from crosscohort.study.loading import load
 from crosscohort.study.schema import BaseOptions, Data, Outcome
 from crosscohort.validation.protocol import Protocol
 
-PAGES = ("study-file.md", "models.md", "risk-models.md", "risk-validation.md", "meta-matching.md", "maps.md")
+PAGES = (
+    "study-file.md",
+    "models.md",
+    "risk-models.md",
+    "risk-validation.md",
+    "meta-matching.md",
+    "maps.md",
+    "cpm-analyses.md",
+)
 ROOT = Path(__file__).parents[1]
 
 
@@ -41,6 +52,16 @@ def test_the_clinical_study_of_the_manual_runs(clinic):
     assert set(results.summary["model"]) == {"cox", "logistic", "both", "theirs"}
     assert (results.summary["value"] > 0.7).all()
     assert set(results.tables["events_per_variable"]["model"]) == {"cox", "logistic"}
+
+
+def test_the_analyses_of_the_manual_suit_the_default_demo(tmp_path):
+    study = write_demo("attention", tmp_path)
+    for page, n_analyses in (("README.md", 3), ("docs/cpm-analyses.md", 4)):
+        analyses = next(example for example in examples(page, "toml") if "analyses" in example)
+        text = study.read_text(encoding="utf-8").partition("[analyses")[0].replace('role = "retest"', "")
+        text = re.sub(r"\[cohorts.retest\]\n.*", "", text)
+        (tmp_path / "own.toml").write_text(text + analyses, encoding="utf-8")
+        assert len(load(read_study(tmp_path / "own.toml")).evaluation.further) == n_analyses
 
 
 def test_every_key_is_in_the_manual():

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 from crosscohort import CPM, KernelRidge
+from crosscohort.models.contract import Answers
 from crosscohort.models.cpm.plain import critical_r2
 from crosscohort.stats.splits import deal_folds, each_split, random_splits
 
@@ -38,7 +39,10 @@ def problems(draw):
 
 
 def assert_fast_equals_plain(model, X, outcomes, folds, metadata):
-    fast = model.batched(X, **metadata)(outcomes, folds)
+    assert_equals_plain(model.batched(X, **metadata)(outcomes, folds), model, X, outcomes, folds, metadata)
+
+
+def assert_equals_plain(fast, model, X, outcomes, folds, metadata):
     assert np.array_equal(np.isnan(fast.predicted), folds < 0)
     for run, (y, partition) in enumerate(zip(outcomes, folds, strict=True)):
         for fold, train, test in each_split(partition):
@@ -82,3 +86,16 @@ def test_edges_a_hair_from_the_threshold_fall_on_the_right_side(n_people):
     X[train] = np.outer(basis[:, 1], r) + noise / np.linalg.norm(noise, axis=0) * np.sqrt(1 - r**2)
     artefacts = CPM().batched(X)(y[None], folds).artefacts
     assert artefacts["positive_edges"][0, 0] + artefacts["negative_edges"][0, 0] == 150
+
+
+@given(problems(), st.sampled_from(["pearson", "spearman"]), st.data())
+def test_variants_that_share_a_pass_answer_as_each_would_alone(problem, statistic, data):
+    X, outcomes, folds, metadata = problem
+    thresholds, places = st.sampled_from([0.05, 0.45, 1e-4, [0.01, 0.05, 0.2]]), np.arange(X.shape[1])
+    models = st.builds(CPM, thresholds, st.just(statistic), st.sampled_from(["combined", "positive", "negative"]))
+    edge_sets = st.sampled_from([None, places % 2 == 0, places % 3 > 0, places < 2])
+    variants = data.draw(st.lists(st.tuples(models, edge_sets), min_size=2, max_size=4))
+    together = variants[0][0].batched_variants(variants, X, **metadata)(outcomes, folds)
+    for place, (model, edges) in enumerate(variants):
+        own = Answers(together.predicted[..., place], {k: v[..., place] for k, v in together.artefacts.items()})
+        assert_equals_plain(own, model, X if edges is None else X[:, edges], outcomes, folds, metadata)

@@ -93,3 +93,12 @@ def test_meta_matching_helps_a_small_cohort_and_the_blend_keeps_up(shared, tmp_p
     single = results.tables["companions"].query("scheme == 'cv'")["value"].mean()
     assert r["blend"] >= max(r["kernel_ridge"], r["meta_matching"], single) - 0.02
     assert size != "train_size = 20" or r["meta_matching"] - r["kernel_ridge"] >= 0.12
+
+
+def test_identification_rates_in_corr(shared):
+    metrics = run(shared / "studies/corr-fingerprint.toml").metrics.set_index(["test", "model"])
+    expected = {"nyu": (55, [0.6636, 0.3909, 0.4364]), "upsm": (67, [0.4552, 0.1269, 0.2537])}
+    for cohort, (n_pairs, rates) in expected.items():
+        rows = metrics.loc[cohort].loc[["all", "attention-positive", "attention-negative"]]
+        assert rows["value"].tolist() == pytest.approx(rates, abs=5e-5)
+        assert set(zip(rows["train"], rows["scheme"], rows["n"], strict=True)) == {(cohort, "identify", n_pairs)}

@@ -332,3 +332,10 @@ def test_defaults_are_lower_for_risk_models_unless_they_are_given():
 def test_mistakes_are_named(models, options, message):
     with pytest.raises(InputError, match=message):
         validate(models, cohort(), **options)
+
+
+def test_people_who_were_lost_are_no_non_events_per_variable():
+    y = to_events(np.arange(200) < 80, np.where(np.arange(200) < 180, 0.5, 2))  # 80 events, 100 lost, 20 without
+    cohorts = Cohort(cohort(200).table, y, horizon=1, name="a"), cohort(seed=1, name="b", role="test")
+    curve = validate(Cox(), *cohorts, analyses={"events_per_variable": {}}, **QUICK).tables["events_per_variable"]
+    assert curve["events_per_variable"].max() == 20 / 4
