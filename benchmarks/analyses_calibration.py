@@ -44,6 +44,7 @@ def draw(rng: np.random.Generator, n_people: int, n_sites: int, signal: float, *
         rng.normal(0, 0.3, (len(person), len(NETWORKS)))[:, ENDS].sum(axis=1)
         + rng.normal(0, 0.3, (n_sites, X.shape[1]))[sites]
     )
+    X += np.linspace(-2, 2, X.shape[1])  # the mean connectome
     trait, age = rng.normal(size=(2, n_people))[:, person]
     X += np.outer(signal * trait, (NETWORKS[ENDS] == HOST).all(axis=0) * np.resize([1, -1], X.shape[1]))
     return Cohort(

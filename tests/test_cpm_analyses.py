@@ -99,6 +99,14 @@ def test_a_variant_drops_only_its_own_people():
     }
 
 
+def test_filters_that_read_alike_are_told_apart_and_name_nobody():
+    people = cohort(covariates=pd.DataFrame({"code": [f"who{number // 2}" for number in range(160)]}))
+    keep = [{"code": [f"who{number}" for number in range(n_people)]} for n_people in (30, 60, 30)]
+    results = validate(CPM(), people, analyses={"multiverse": {"keep": keep, "threshold": [0.1, 0.1]}}, **QUICK)
+    rows = results.tables["multiverse"][["setting", "n"]].to_numpy().tolist()
+    assert rows == [["", 80], ["0.1", 80], ["code is on the list", 30], ["code is on the list (2)", 60]]
+
+
 def test_an_empty_multiverse_has_the_papers_choices_and_other_models_take_what_suits_them():
     rows = validate(CPM(), cohort(), confounds="age", analyses={"multiverse": {}}, **QUICK).tables["multiverse"]
     assert rows["choice"].value_counts().to_dict() == {

@@ -295,7 +295,9 @@ def test_more_events_per_variable_give_a_better_model(n_cohorts):
     results = validate(Cox(), *cohorts, analyses={"events_per_variable": {"levels": [1, 5, 500]}}, **QUICK)
     curve = results.tables["events_per_variable"].query("metric == 'c_index'")
     assert curve["events_per_variable"].tolist()[:2] == [1, 5]
-    assert curve["n_train"].iloc[1] == round(400 * 5 * 4 / cohorts[0].happened.sum())
+    assert curve["n_train"].iloc[1] == round(
+        400 * 5 * 4 / min(cohorts[0].happened.sum(), sum(cohorts[0].y["time"] > 1))
+    )
     assert curve["value"].iloc[0] < curve["value"].iloc[2] - 0.02
     assert n_cohorts == 1 or curve["value"].iloc[2] == pytest.approx(value(results, "c_index"))
 

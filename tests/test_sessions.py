@@ -86,12 +86,59 @@ def test_a_table_of_people_is_joined_to_their_scans(retest):
     assert plan.cohorts[0].cohort.covariates["motion"].to_numpy() == pytest.approx(motion)
 
 
-def test_lost_scans_and_people_with_one_session_are_named(retest, capsys):
+def test_whoever_lacks_a_session_is_left_out_and_named(retest):
+    retest.table.loc[0, "motion"] = 0.9
+    retest.table = retest.table.drop(5)
+    assert [own[1:] for own in retest.plan(data=STACK + "\nkeep = { motion = { below = 0.5 } }").exclusions] == [
+        ("001", "session 1: motion is not below 0.5", "study"),
+        ("003", "session 2: there is no scan", "study"),
+    ]
+    retest.table = retest.table.drop(range(7, 50, 2))
+    with pytest.raises(InputError, match="Most people lack one of the sessions '1', '2'"):
+        retest.plan()
+
+
+def test_a_value_on_one_row_speaks_for_the_person_unless_the_column_varies_between_scans(retest):
+    retest.table["family"] = [f"house{number // 4}" for number in range(60)]
+    retest.table.loc[1::2, ["family", "sex", "score"]] = np.nan
+    retest.table.loc[3, "motion"] = np.nan
+    plan = retest.plan(data=STACK + '\nfamily = "family"\nkeep = { visit = 2 }\ndrop = { family = "house14" }')
+    assert [own[1:3] for own in plan.exclusions] == [
+        ("029", "family is on the list"),
+        ("030", "family is on the list"),
+        ("002", "motion is missing"),
+    ]
+    assert plan.cohorts[0].n_families == 14
+    cohort = Cohort(
+        np.eye(4), np.arange(4), [1, 1, 2, 2], families=["a", None, "a", None], sessions=["ses-1", 2, 1, "02"]
+    )
+    assert [own.families.tolist() for own in cohort.by_session.values()] == [["a", "a"]] * 2
+
+
+def test_the_same_people_in_a_table_per_visit_are_no_other_cohort(retest):
+    for visit, rows in retest.table.groupby("visit"):
+        rows.to_csv(retest.folder / f"visit{visit}.csv", index=False)
+    tables = '\n[cohorts.a]\ntable = "visit1.csv"\n[cohorts.b]\ntable = "visit2.csv"'
+    retest.edges = np.random.default_rng(0).normal(size=retest.edges.shape)  # nothing but the stack links them
+    assert "No model was carried between a and b: they share 30 people." in retest.plan(rest=MODEL + tables).notes
+
+
+@pytest.mark.parametrize("are_the_same", [True, False])
+def test_namesakes_whose_scans_identify_each_other_are_the_same_people(retest, are_the_same):
+    later = retest.edges[1::2] if are_the_same else np.roll(retest.edges[1::2], 1, axis=0)
+    cohorts = Cohort(retest.edges[::2], np.arange(30), name="a"), Cohort(later, np.arange(30), name="b")
+    assert (
+        "external" in validate(CPM(), *cohorts, repeats=1, permutations=0).summary["scheme"].tolist()
+    ) != are_the_same
+
+
+def test_on_request_whatever_scans_a_person_has_are_averaged(retest, capsys):
     retest.table.loc[[0, 2, 3], "motion"] = 0.9
     retest.table.loc[6, "score"] = np.nan
     retest.table = retest.table.drop(5)
     retest.edges[8, 0] = np.nan
-    plan = retest.plan(data=STACK + "\nkeep = { motion = { below = 0.5 } }")
+    plan = retest.plan(data=STACK + "\nkeep = { motion = { below = 0.5 } }\nevery_session = false")
+    assert "people were averaged over different sessions" in plan.notes[0]
     assert [own[1:] for own in plan.exclusions] == [
         ("002", "motion is not below 0.5", "study"),
         ("001", "motion is not below 0.5", "scans of session 1"),
@@ -130,6 +177,11 @@ def test_a_mistake_in_the_table_of_scans_is_named(retest, column, value, message
     with pytest.raises(InputError) as failure:
         retest.plan()
     assert message in str(failure.value)
+
+
+def test_the_session_is_no_subgroup(retest):
+    with pytest.raises(InputError, match="'visit' is the session"):
+        retest.plan(rest=MODEL + "\n[analyses.multiverse]\nkeep = [{ visit = 1 }]")
 
 
 def test_a_stack_must_tell_the_sessions_apart(retest):

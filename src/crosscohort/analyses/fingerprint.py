@@ -27,8 +27,7 @@ from crosscohort.validation.enrolment import FEWEST_TO_TEST
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Columns, OneOrMore
-from crosscohort.validation.pairing import refuse_misaligned
-from crosscohort.validation.planning import n_shared
+from crosscohort.validation.pairing import n_shared, refuse_misaligned
 from crosscohort.validation.trials import EDGE_SETS, PERMUTATIONS, Plan, generator
 
 ALL, IDENTIFY, RATE = "all", "identify", "identification_rate"
@@ -72,7 +71,10 @@ class Fingerprint(Analysis):
         if len(cohort.by_session) < 2 or cohort.X.shape[1] < FEWEST_EDGES:
             raise InputError("it needs connectomes from two sessions.")
         if len(cohort.by_session) > 2 and not self.sessions:
-            raise InputError(f"there are the sessions {some(cohort.by_session)}. Name two of them in `sessions`.")
+            raise InputError(
+                f"there are the sessions {some(cohort.by_session)}. Name two of them in `sessions`, or number each "
+                "person's visits."
+            )
         sessions = [session_among(own, cohort.by_session) for own in self.sessions or cohort.by_session]
         if sessions[0] == sessions[1]:
             raise InputError("`sessions` must name two different ones.")

@@ -1,5 +1,6 @@
 """A model's cross-validation with one choice changed at a time. Each variant is what that study would give alone."""
 
+import re
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
@@ -30,7 +31,7 @@ from crosscohort.validation.variants import Variant, assess_variants
 MAIN = "main"
 OF_CPM, OF_PEOPLE = ("threshold", "statistic", "network", "partial"), ("session", "keep", "folds")
 USUAL = {"threshold": [0.1, 0.05, 0.01, 0.005, 0.001], "network": ["combined", "positive", "negative"]}
-MOST_SETTINGS = 50
+MOST_SETTINGS, MOST_USUAL = 50, 6  # in all, and sessions that are tried unasked
 
 
 class Universe(NamedTuple):
@@ -57,33 +58,33 @@ class Multiverse(OfModels):
     def prepare(self, evaluation: Evaluation) -> Job:
         if (n_settings := sum(len(getattr(self, choice)) for choice in (*OF_CPM, *OF_PEOPLE))) > MOST_SETTINGS:
             raise InputError(f"it takes at most {MOST_SETTINGS} settings; got {n_settings}.")
-        varies_people = any(getattr(self, choice) for choice in OF_PEOPLE)
         suited = [name for name, model in evaluation.models.items() if isinstance(model, ConnectomeRegressor)]
-        names = self.chosen(suited, "a connectome model") if varies_people else self.cpm_models(evaluation)
+        suits_any = not self._is_given or any(getattr(self, choice) for choice in OF_PEOPLE)
+        names = self.chosen(suited, "a connectome model") if suits_any else self.cpm_models(evaluation)
         found: dict[tuple[str, str], list[Universe]] = {}
-        failures: dict[str, list[str]] = {}
-        trials = cross_validations(evaluation)
+        failures: dict[tuple[str, str], list[str]] = {}
+        trials, notes = cross_validations(evaluation), []
         for name, trial in product(names, trials):
             main = Universe(MAIN, "", evaluation.models[name], evaluation, trial)
             own = found[name, trial.names["train"]] = [main]
             for choice, value in self._settings(main):
                 try:
-                    variant = _changed(main, name, choice, value)
-                except ValueError as error:
-                    place = f"{name} in cohort '{trial.names['train']}' cannot take a setting of `{choice}`"
-                    failures.setdefault(f"{name} {choice} {value}", []).append(f"{place}. {error}")
-                else:
-                    if variant and variant[:2] not in (other[:2] for other in own):
-                        own.append(variant)
+                    own += _numbered(_changed(main, name, choice, value), own)
+                except ValueError as error:  # a filter's values, which may be ids, stay out of the notes
+                    setting = (
+                        f"filter {self.keep.index(value) + 1} of keep" if choice == "keep" else f"{choice} = {value}"
+                    )
+                    place = f"{name} in cohort '{trial.names['train']}' cannot take {setting}."
+                    failures.setdefault((name, setting), []).append(f"{place} {error}")
+                    notes.append(f"In the multiverse, {place}" + f" {error}" * (choice != "keep"))
         if everywhere := [own[0] for own in failures.values() if len(own) == len(trials) and self._is_given]:
             raise InputError(*everywhere)
-        if all(len(own) == 1 for own in found.values()):
+        found = {case: own for case, own in found.items() if len(own) > 1}
+        if not found:
             raise InputError("nothing is varied: no setting suits the model and differs from its own.")
-        evaluation.plan.notes += [
-            f"In the multiverse, {own.partition('. ')[0]}." for each in failures.values() for own in each
-        ]
-        most = max(map(len, found.values())) - 1
-        return Job(f"a multiverse of {listed(names)}, with {count(most, 'variant')}", partial(_run, found))
+        evaluation.plan.notes += notes
+        varied, most = listed(list(dict.fromkeys(name for name, _ in found))), max(map(len, found.values())) - 1
+        return Job(f"a multiverse of {varied}, with {count(most, 'variant')}", partial(_run, found))
 
     @property
     def _is_given(self) -> bool:
@@ -94,7 +95,7 @@ class Multiverse(OfModels):
         confounds, sessions = main.evaluation.protocol.confounds, list(main.trial.cohorts[0].by_session)
         usual: dict[str, Any] = USUAL | {
             "partial": [[name] for name in confounds],
-            "session": sessions * (len(sessions) > 1),
+            "session": sessions * (1 < len(sessions) <= MOST_USUAL),
         }
         of_model = () if type(main.model) is not CPM else OF_CPM if main.model.masks is None else ("network",)
         for choice in (*of_model, *OF_PEOPLE):
@@ -131,6 +132,16 @@ def _changed(main: Universe, name: str, choice: str, value: Any) -> Universe | N
     lost = [own._replace(scope=scope) for own in alone.plan.exclusions if own.scope == "study"]
     plan.exclusions += [own for own in lost if own not in plan.exclusions]
     return Universe(choice, setting, model, alone, cross_validations(alone)[0])
+
+
+def _numbered(variant: Universe | None, earlier: list[Universe]) -> list[Universe]:
+    """Nothing for a repeated setting. Filters whose values are hidden read alike, and get a number."""
+    if variant is None:
+        return []
+    alike = [own for own in earlier if (own.choice, re.sub(r" \(\d+\)$", "", own.setting)) == variant[:2]]
+    if any(np.array_equal(own.trial.joined("ids"), variant.trial.joined("ids")) for own in alike):
+        return []
+    return [variant._replace(setting=f"{variant.setting} ({len(alike) + 1})") if alike else variant]
 
 
 def _as_set(option: Any) -> set[str]:

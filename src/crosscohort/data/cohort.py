@@ -12,7 +12,7 @@ from crosscohort.data.atlas import Atlas
 from crosscohort.data.edges import Layout
 from crosscohort.data.ids import in_order
 from crosscohort.data.outcomes import Duration, OutcomeKind, event_flags, event_times, split_events, unit_of_time
-from crosscohort.data.scans import Scans
+from crosscohort.data.scans import Scans, spelt_alike
 from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, some
 from crosscohort.stats.survival import AT_ONCE, as_events, by_horizon, to_events
@@ -69,6 +69,8 @@ class Cohort:
     sessions : (n_scans,) labels, optional
         Makes each row a scan, and `ids` its person. The cohort then holds each person's mean, and `by_session` a
         cohort for each session.
+    every_session : bool
+        Whether whoever lacks one of the sessions is left out.
     """
 
     X: Any
@@ -92,6 +94,7 @@ class Cohort:
     higher_is_better: str | None = None
     atlas: Any = None
     sessions: Any = None
+    every_session: bool = True
     by_session: dict[str, "Cohort"] = field(default_factory=dict, init=False)
     battery: Any = field(default=None, init=False)  # (n_people, n_tests), with `higher_is_better` first
     tests: tuple[str, ...] = field(default=(), init=False)
@@ -133,6 +136,7 @@ class Cohort:
             if (given := getattr(self, name)) is not None and np.ndim(given) and len(given) != n_people:
                 raise InputError(f"X has {n_people} rows, but {name} has {len(given)}.")
         self._read_outcome()
+        self.sessions = None if self.sessions is None else spelt_alike(pd.Series(self.sessions)).to_numpy(dtype=str)
         if (repeated := pd.DataFrame({"id": self.ids, "session": self.sessions}).duplicated()).any():
             each = ", or `sessions`" if self.sessions is None else " a session"
             raise InputError(f"Duplicate id {some(np.unique(self.ids[repeated]))}. Each person needs one row{each}.")
@@ -144,16 +148,13 @@ class Cohort:
 
     def _average_scans(self) -> None:
         sessions, self.sessions, scans = self.sessions, None, Scans(self.ids)
-        if (sessions == "").any():
-            raise InputError(f"A scan of id {some(np.unique(self.ids[sessions == '']))} has no session. Name it.")
-        names = np.unique(sessions).tolist()
-        if len(names) > 1 and len(scans.ids) == len(self):
-            raise InputError("There are several sessions, but nobody has two. A person's scans need the same id.")
-        self.by_session = {names[own]: self.take(np.flatnonzero(sessions == names[own])) for own in in_order(names)}
+        sites = None if self.sites is None else scans.label(self.sites, "The site")
+        families = None if self.families is None else scans.label(self.families, "The family")
+        self.sites, self.families = (None if own is None else own[scans.person] for own in (sites, families))
+        self.by_session = {name: self.take(rows) for name, rows in scans.by_session(sessions).items()}
         self.ids, self.X, self.covariates = scans.ids.astype(str), scans.mean(self.X), scans.table(self.covariates)
+        self.sites, self.families = sites, families
         self.features = None if self.features is None else scans.table(self.features)
-        self.sites = None if self.sites is None else scans.label(self.sites, "The site")
-        self.families = None if self.families is None else scans.label(self.families, "The family")
         self.centre_on = None if self.centre_on is None else np.logical_and.reduceat(self.centre_on, scans.firsts)
         if self.tests:
             self.battery = scans.mean(self.battery)
@@ -165,9 +166,29 @@ class Cohort:
             self.y = scans.common(self.y, f"'{self.outcome}'").to_numpy()
         else:
             self.y = scans.mean(self.y[:, None])[:, 0]
-        if len(names) > 1 and self.role != "retest":
+        if self.role != "retest" and self.every_session:
+            vars(self).update(vars(self.without(self._lacking_sessions())))
+        elif self.role != "retest" and len(self.by_session) > 1:
             once = exclusions(self.name, self.ids[scans.counts == 1], ONE_SESSION, "averaging of sessions")
             self.exclusions = [*self.exclusions, *once]
+
+    def _lacking_sessions(self) -> np.ndarray:
+        """Why each person is left out, or ''. Means over different sessions could differ by session alone."""
+        known, reasons = (
+            {(own.id, own.scope): own.reason for own in self.exclusions},
+            np.full(len(self), "", dtype=object),
+        )
+        for session, scans in self.by_session.items():
+            for row in np.flatnonzero(~np.isin(self.ids, scans.ids) & (reasons == "")):
+                reasons[row] = f"session {session}: " + known.get(
+                    (self.ids[row], scan_scope(session)), "there is no scan"
+                )
+        if 2 * (reasons != "").sum() > len(self):
+            raise InputError(
+                f"Most people lack one of the sessions {some(self.by_session)}. Number each person's visits, `keep` "
+                "the sessions that most have, or set every_session = false to average whatever scans each person has."
+            )
+        return reasons
 
     def _read_outcome(self) -> None:
         if self.higher_is_better is not None:
@@ -255,6 +276,10 @@ class Cohort:
         earlier = [own for own in self.exclusions if own.id not in gone]
         rest.exclusions = [*earlier, *exclusions(self.name, self.ids[out], reasons[out])]
         return rest
+
+
+def scan_scope(session: str) -> str:
+    return f"scans of session {session}"
 
 
 def exclusions(cohort: str, ids: Sequence[str], reasons: Any, scope: str = "study") -> list[Exclusion]:

@@ -15,7 +15,7 @@ from crosscohort.data.edges import Layout
 from crosscohort.data.matrices import Matrix, read_matrix
 from crosscohort.data.people import People
 from crosscohort.data.population import AT_A_TIME, StreamedEdges
-from crosscohort.data.templates import find_files
+from crosscohort.data.templates import FIELD, find_files
 from crosscohort.data.text import require_file
 from crosscohort.errors import InputError, Problems, some
 
@@ -38,9 +38,9 @@ class Storage(NamedTuple):
 def read_connectomes(folder: Path, source: str, people: People, wanted: np.ndarray, storage: Storage) -> Connectomes:
     """`source` is a stack or a path template, relative to `folder`; `wanted` is (n_people,) bool."""
     is_stack = source.lower().endswith(".npz") and "{" not in source
-    return _with_names(
-        (_read_stack if is_stack else _read_files)(folder, source, people, wanted, storage), source, storage
-    )
+    found = (_read_stack if is_stack else _read_files)(folder, source, people, wanted, storage)
+    store = str((folder / source).resolve()) if set(FIELD.findall(source)) <= {"id", "session"} else None
+    return _with_names(found._replace(layout=replace(found.layout, store=store)), source, storage)
 
 
 def stream_connectomes(folder: Path, source: str, people: People, wanted: np.ndarray, storage: Storage) -> Connectomes:

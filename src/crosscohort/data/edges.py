@@ -15,12 +15,16 @@ SIDES = ("positive", "negative")  # of a network of edges
 
 @dataclass(frozen=True)
 class Layout:
-    """How a cohort's connectomes were stored. `edge_order` is None for square matrices."""
+    """How a cohort's connectomes were stored. `edge_order` is None for square matrices.
+
+    `store` names the stack or template, where an id alone says whose a connectome is.
+    """
 
     n_nodes: int
     values: str
     edge_order: str | None = None
     node_names: tuple[str, ...] | None = None
+    store: str | None = None
 
 
 def count_nodes(n_edges: int) -> int:

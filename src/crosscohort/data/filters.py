@@ -9,9 +9,9 @@ import pandas as pd
 
 from crosscohort.data import ids
 from crosscohort.data.people import People
-from crosscohort.data.tables import Table
+from crosscohort.data.tables import Table, column_key
 from crosscohort.data.text import plain_name, to_numbers
-from crosscohort.errors import InputError, suggest
+from crosscohort.errors import InputError, some, suggest
 
 BOUNDS = {"below": operator.lt, "above": operator.gt, "at_most": operator.le, "at_least": operator.ge}
 
@@ -32,6 +32,8 @@ def reasons_to_leave_out(people: People, column: str, rule: Rule, keep: bool, is
 
 def subgroup(table: pd.DataFrame, rules: Mapping[str, Rule]) -> tuple[np.ndarray, np.ndarray, str]:
     """For a table in memory: who matches every rule, whose values are known, and the rules in words."""
+    if lacking := [column for column in rules if column_key(column) not in map(column_key, table)]:
+        raise InputError(f"There is no covariate {some(lacking)}.")
     cells = table.astype(object).map(lambda value: "" if pd.isna(value) else _as_text(value)[0]).astype(str)
     people = People([Table(Path("the table"), cells.rename(columns=str), "\t")], None)
     matches, known = np.all([_match(people, column, rule, False) for column, rule in rules.items()], axis=0)
@@ -47,7 +49,7 @@ def _names_people(people: People, column: str, rule: Rule, is_site: bool) -> boo
     """Whether the rule's values are ids or family labels, which must stay out of the report's reasons."""
     if isinstance(rule, Mapping) or is_site or people.is_session(column):
         return False
-    return people.is_id(column) or people.column(column, "labels").value_counts().mean() < FEWEST_TO_A_LABEL
+    return people.is_id(column) or people.mean_group_size(column) < FEWEST_TO_A_LABEL
 
 
 def _describe(rule: Rule) -> str:

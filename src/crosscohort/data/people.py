@@ -56,7 +56,14 @@ class People:
             raise InputError(f"None of the tables has a column '{name}'. {suggest(name, known)}")
         place = holders[0] if holders else 0
         values = getattr(self.tables[place], reader)(name, **options)
-        return values.reindex(self._lines[place]).reset_index(drop=True)
+        values = values.reindex(self._lines[place]).reset_index(drop=True)
+        if self.sessions is not None and (by_person := values.groupby(self.ids)).nunique().max() == 1:
+            return values.fillna(by_person.transform("first"))  # it describes people, and may stand on one row of each
+        return values
+
+    def mean_group_size(self, name: str) -> float:
+        """How many people share a value of the column, on average."""
+        return float(pd.Series(self.ids).groupby(self.column(name, "labels")).nunique().mean())
 
     def is_id(self, name: str) -> bool:
         return self.id_column is not None and column_key(name) == column_key(self.id_column)

@@ -6,8 +6,14 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
+from crosscohort.data.ids import canonical_session, in_order
 from crosscohort.errors import InputError, some
 from crosscohort.stats.missing import column_means
+
+
+def spelt_alike(sessions: pd.Series) -> pd.Series:
+    """Each session in its commonest spelling."""
+    return sessions.groupby(sessions.map(canonical_session)).transform(lambda same: same.mode()[0])
 
 
 class Scans:
@@ -17,6 +23,15 @@ class Scans:
         self.person, self.ids = pd.factorize(ids)
         self.counts = np.bincount(self.person)
         self.firsts = self.counts.cumsum() - self.counts
+
+    def by_session(self, sessions: np.ndarray) -> dict[str, np.ndarray]:
+        """The rows of each session, in order."""
+        names = np.unique(sessions).tolist()
+        if "" in names:
+            raise InputError(f"A scan of id {some(np.unique(self.ids[self.person[sessions == '']]))} has no session.")
+        if len(names) > 1 and self.counts.max() == 1:
+            raise InputError("There are several sessions, but nobody has two. A person's scans need the same id.")
+        return {names[place]: np.flatnonzero(sessions == names[place]) for place in in_order(names)}
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """(n_scans, n_columns) to (n_people, n_columns), each over the scans that have it."""

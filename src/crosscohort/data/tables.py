@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.data import ids
+from crosscohort.data.scans import spelt_alike
 from crosscohort.data.text import MISSING, plain_name, read_rows, to_numbers
 from crosscohort.errors import InputError, some, suggest
 
@@ -103,7 +104,7 @@ class Table:
         found = self._present(name, MISSING)
         if len(lacking := lines.difference(found.index)):
             raise InputError(f"{self.path}, line {lacking[0]}: '{name}' is empty. Each scan needs a session.")
-        return found.groupby(found.map(ids.canonical_session)).transform(lambda same: same.mode()[0])[lines]
+        return spelt_alike(found)[lines]
 
     def labels(self, name: str, na_is_a_name: bool = False) -> pd.Series:
         """Categories, each in its commonest spelling; NaN where missing."""

@@ -1,6 +1,7 @@
 """What connectomes reveal of each other: one person entered twice, or cohorts whose edges do not line up."""
 
 import numpy as np
+from scipy import stats
 
 from crosscohort.stats.missing import column_means
 
@@ -8,6 +9,7 @@ ONE_PERSON, IDENTICAL = 0.8, 0.9999
 FEWEST_FEATURES = 45  # with fewer, strangers reach ONE_PERSON by chance
 MOST_SCANS = 10  # whoever resembles more shares a site or a pattern with them, not a brain
 ALIGNED = 0.3
+LIKELIER = 3  # than chance: two labs may both number their patients first, and so pair alike strangers
 
 
 def _deviations(X: np.ndarray) -> np.ndarray:
@@ -36,6 +38,14 @@ def find_twins(X: np.ndarray, others: np.ndarray | None = None) -> list[tuple[in
             found = np.flatnonzero(alike > bar)
             pairs += [(row, int(j), min(float(alike[j]), 1)) for j in found if others is not None or j > row]
     return pairs
+
+
+def identify_each_other(X: np.ndarray, others: np.ndarray, rows: np.ndarray, other_rows: np.ndarray) -> bool:
+    """Whether those rows have their namesakes among `others` as nearest neighbours too often for chance."""
+    if not len(rows) or X.shape[1] != others.shape[1] or X.shape[1] < FEWEST_FEATURES:
+        return False
+    n_found = np.sum((_deviations(X)[rows] @ _deviations(others).T).argmax(axis=1) == other_rows)
+    return bool(stats.binom.sf(n_found - 1, len(rows), min(LIKELIER / len(others), 1)) < 1e-4)
 
 
 def pattern(X: np.ndarray) -> np.ndarray | None:

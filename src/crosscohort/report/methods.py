@@ -65,7 +65,7 @@ def _people(findings: Findings) -> Iterator[str]:
         outcome = outcome if findings.outcome_kind == "continuous" else risk.outcome(row, findings.horizon)
         yield f"{subject} had {count(row.n)}{families}{sites}{features}; {outcome}."
         if row.n_sessions > 1:
-            yield f"Each person's connectomes and numbers were averaged over up to {row.n_sessions} sessions."
+            yield f"Each person's connectomes and numbers were means over their scans of {row.n_sessions} sessions."
     if any(model.manifest["values"] in ("r", "z") for model in findings.models.values()):
         yield "The features were connectome edges, as Fisher z."
     batteries = {

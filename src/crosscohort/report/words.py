@@ -63,7 +63,7 @@ def percent(share: float) -> str:
     if np.isnan(share):
         return "–"
     return (
-        f"{share:.1%}" if 0.0005 < abs(share) < 0.005 or 0.995 < share < 1 else f"{round(share, 2) + 0:.0%}"
+        f"{share:.1%}" if 0.0005 < abs(share) < 0.005 or 0.995 < share < 0.9995 else f"{round(share, 2) + 0:.0%}"
     ).replace("-", "−")
 
 

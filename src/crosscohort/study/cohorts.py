@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.data.atlas import Atlas, read_atlas
-from crosscohort.data.cohort import Cohort, Exclusion, exclusions
+from crosscohort.data.cohort import Cohort, Exclusion, exclusions, scan_scope
 from crosscohort.data.connectomes import Storage, read_connectomes, stream_connectomes
 from crosscohort.data.edges import Layout, mark_missing_nodes
 from crosscohort.data.filters import Rule, reasons_to_leave_out
@@ -90,7 +90,7 @@ class Source:
         gone = gone[~gone.index.duplicated()][pd.unique(people.ids[~stays])]
         found += exclusions(self.name, gone.index, gone.to_numpy())
         for row in np.flatnonzero(stays & ~unwanted & (self.reasons != "")):
-            scope = f"scans of session {np.asarray(people.sessions)[row]}"
+            scope = scan_scope(np.asarray(people.sessions)[row])
             found += exclusions(self.name, [people.ids[row]], self.reasons[row], scope)
         return found
 
@@ -119,6 +119,11 @@ def read_cohort(study: Study, name: str, files: list[Path]) -> tuple[Cohort, fro
     families, sites = source.read(data.family, "labels"), source.read(data.site)
     covariates = {column: source.read(column, reader) for column, reader in readers.items()}
     features = {column: source.read(column) for column in data.features if spec.outcome}
+    for column in filter(source.people.is_session, (*readers, *features)):
+        source.problems.add(
+            f"{study.path}: '{column}' is the session, and a person's scans are averaged, so it is no covariate. For "
+            "one session, `keep` it in [data], or list it under `session` in [analyses.multiverse]."
+        )
     for column in features:
         if source.people.is_id(column) or column_key(column) in map(column_key, outcome.columns):
             source.problems.add(
@@ -143,6 +148,7 @@ def read_cohort(study: Study, name: str, files: list[Path]) -> tuple[Cohort, fro
             y,
             ids=ids,
             sessions=None if source.people.sessions is None else source.people.sessions[rows],
+            every_session=data.every_session,
             sites=None if sites is None else sites.to_numpy()[rows],
             families=None if families is None else families.to_numpy()[rows],
             covariates=pd.DataFrame(covariates, index=range(len(source.reasons))).iloc[rows],

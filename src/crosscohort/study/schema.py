@@ -66,6 +66,7 @@ class Data(Options):
     site: str | None = None
     family: str | None = None
     session: str | None = None
+    every_session: bool = True
     keep: Filters = {}
     drop: Filters = {}
     missing: Annotated[list[Any], OneOrMore] = []

@@ -158,6 +158,15 @@ def _require_events(cohort: Cohort) -> None:
         )
 
 
+def session_notes(cohort: Cohort) -> list[str]:
+    n_lacking = len(cohort) - np.all([np.isin(cohort.ids, own.ids) for own in cohort.by_session.values()], axis=0).sum()
+    note = (
+        f"In cohort {cohort.name}, people were averaged over different sessions. If both scans and outcomes differ "
+        "between sessions, or with who came back, that alone can give prediction."
+    )
+    return [note] if cohort.by_session and n_lacking else []
+
+
 def site_notes(cohort: Cohort) -> list[str]:
     """Which of the sites that are large enough for scores of their own lack what some scores need."""
     if cohort.kind == "continuous" or cohort.sites is None:

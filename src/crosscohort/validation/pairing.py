@@ -9,9 +9,10 @@ from scipy import stats
 
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import Encoding, columns_of, shares
+from crosscohort.data.ids import canonical
 from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
-from crosscohort.data.twins import FEWEST_FEATURES, misalignment, pattern
+from crosscohort.data.twins import FEWEST_FEATURES, identify_each_other, misalignment, pattern
 from crosscohort.errors import InputError, some
 from crosscohort.stats.survival import as_events
 
@@ -67,6 +68,16 @@ def unlike_features(train: Cohort, test: Cohort) -> list[str]:
                     "nothing of those categories, and treat them like the commonest."
                 )
     return notes
+
+
+def n_shared(ours: Cohort, theirs: Cohort) -> int:
+    """How many ids stand for the same person in both: by their table, their store of connectomes, or their scans."""
+    if ours.source is not None and ours.source == theirs.source:
+        return np.intersect1d(ours.ids, theirs.ids).size
+    our_ids, their_ids = (list(map(canonical, own.ids)) for own in (ours, theirs))
+    _, our_rows, their_rows = np.intersect1d(our_ids, their_ids, return_indices=True)
+    has_one_store = ours.layout and theirs.layout and ours.layout.store and ours.layout.store == theirs.layout.store
+    return len(our_rows) if has_one_store or identify_each_other(ours.X, theirs.X, our_rows, their_rows) else 0
 
 
 def copied_rows(train: Cohort, test: Cohort) -> np.ndarray:

@@ -12,8 +12,21 @@ from crosscohort.data.cohort import Cohort, Exclusion, exclusions
 from crosscohort.data.twins import find_twins
 from crosscohort.errors import InputError, Problems, count
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, codes, deal_folds, exchangeable, random_splits
-from crosscohort.validation.enrolment import FEWEST_TO_TEST, Enrolled, adjusted_outcome, enrol, site_notes
-from crosscohort.validation.pairing import copied_rows, refuse_misaligned, refuse_unlike_columns, unlike_features
+from crosscohort.validation.enrolment import (
+    FEWEST_TO_TEST,
+    Enrolled,
+    adjusted_outcome,
+    enrol,
+    session_notes,
+    site_notes,
+)
+from crosscohort.validation.pairing import (
+    copied_rows,
+    n_shared,
+    refuse_misaligned,
+    refuse_unlike_columns,
+    unlike_features,
+)
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.trials import HARDEST_FIRST, PARTITIONS, PUBLISHED, Kind, Plan, Trial, generator
 
@@ -38,7 +51,7 @@ def make_plan(
             plan.cohorts.append(people)
             plan.exclusions += people.cohort.exclusions + _lacking_checks(people.cohort, protocol)
             _record_twins(plan, people.cohort, people.cohort, people.twins, "kept in one fold")
-            plan.notes += site_notes(people.cohort)
+            plan.notes += site_notes(people.cohort) + session_notes(people.cohort)
             plan.trials += [_of_published(people)] * has_published
             if trains:
                 _check_trainable(plan, people, protocol, adjust_for)
@@ -169,10 +182,6 @@ def _of_published(people: Enrolled) -> Trial:
     return Trial(
         "external", (people.cohort,), np.zeros((1, len(everyone)), int), people.sites, people.families, everyone, design
     )
-
-
-def n_shared(ours: Cohort, theirs: Cohort) -> int:
-    return np.intersect1d(ours.ids, theirs.ids).size if ours.source is not None and ours.source == theirs.source else 0
 
 
 def _external(plan: Plan, train: Enrolled, test: Enrolled) -> list[Trial]:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from crosscohort.analyses.fingerprint import ALL
 from crosscohort.report.lookup import pick
-from crosscohort.report.words import chance_of
+from crosscohort.report.words import chance_of, percent
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import Findings
 
@@ -38,6 +38,14 @@ def whole_brain(findings: Findings, model: str, cohort: str) -> Any:
 def survives(rows: pd.DataFrame, q: str = "q") -> pd.Series:
     """Whether each one predicts, after correction."""
     return (rows[q] < LEVEL) & (rows["value"] > rows["metric"].map(chance_of, na_action="ignore").astype(float))
+
+
+def consensus_rule(findings: Findings, level: Any) -> str:
+    protocol, folds, repeats = findings.protocol, percent(level.folds), percent(level.repeats)
+    if protocol.uses_splits:
+        return f"at least {repeats} of the splits"
+    is_repeated = isinstance(protocol.folds, int) and protocol.repeats > 1
+    return f"at least {folds} of the folds" + f" in {repeats} of the repeats" * is_repeated
 
 
 def variant_name(row: Any) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from crosscohort.errors import count, listed
+from crosscohort.report.cpm.lookup import consensus_rule
 from crosscohort.report.lookup import pick
-from crosscohort.report.words import percent
 from crosscohort.validation.findings import Findings
 
 CHOICES = {
@@ -22,8 +22,8 @@ def analyses(findings: Findings) -> Iterator[str]:
     tables, permutations = findings.tables, findings.protocol.permutations
     if chosen := pick(tables["consensus_sweep"], is_chosen=True):
         yield (
-            f"A consensus network held the edges that were selected in at least {percent(chosen.folds)} of the folds "
-            f"in at least {percent(chosen.repeats)} of the repeats, and its line was fitted on the whole cohort."
+            f"A consensus network held the edges that were selected in {consensus_rule(findings, chosen)}, "
+            "and its line was fitted on the whole cohort."
         )
     if len(tables["consensus"]):
         yield (

@@ -10,7 +10,15 @@ from crosscohort.analyses.consensus import HELD_FIXED, OUTSIDE
 from crosscohort.analyses.fingerprint import ALL
 from crosscohort.analyses.lesions import ALONE, LESION
 from crosscohort.errors import count, listed
-from crosscohort.report.cpm.lookup import by_case, edge_set_name, of_case, survives, variant_name, whole_brain
+from crosscohort.report.cpm.lookup import (
+    by_case,
+    consensus_rule,
+    edge_set_name,
+    of_case,
+    survives,
+    variant_name,
+    whole_brain,
+)
 from crosscohort.report.lookup import has_permutations, pick
 from crosscohort.report.words import Verdict, chance_of, interval, number, p_phrase, percent, score_name
 from crosscohort.stats.significance import LEVEL
@@ -52,6 +60,11 @@ def _few(names: list[str]) -> str:
     return listed(names if len(names) <= MOST_NAMED + 1 else [*names[:MOST_NAMED], f"{len(names) - MOST_NAMED} more"])
 
 
+def _too_few_permutations(findings: Findings, n_tests: int) -> str:
+    lack = f"With so few permutations, not even a perfect score passes correction for {n_tests} tests on its own."
+    return lack * (n_tests / (1 + findings.protocol.permutations) >= LEVEL)
+
+
 def empty_fits(rows: pd.DataFrame, names: list[str]) -> str:
     """Which rows, by name, had fits with no edge to go on."""
     found = [f"{name} ({percent(share)})" for name, share in zip(names, rows["empty_fits"], strict=True) if share > 0]
@@ -61,7 +74,7 @@ def empty_fits(rows: pd.DataFrame, names: list[str]) -> str:
 def consensus(findings: Findings, model: str, cohort: str) -> str:
     sweep, rows = (of_case(findings, table, model, cohort) for table in ("consensus_sweep", "consensus"))
     chosen = pick(sweep, is_chosen=True)
-    rule = f"selected in {percent(chosen.folds)} of the folds in {percent(chosen.repeats)} of the repeats"
+    rule = f"selected in {consensus_rule(findings, chosen)}"
     if not chosen.n_positive + chosen.n_negative:
         return f"The consensus network is empty: no edge was {rule}. The fits do not agree on a network."
     text = [f"{chosen.n_positive:,} positive and {count(chosen.n_negative, 'negative edge')} were {rule}."]
@@ -117,15 +130,19 @@ def anatomy(findings: Findings, model: str, cohort: str, pairs: pd.DataFrame) ->
 def multiverse(findings: Findings, model: str, cohort: str) -> str:
     rows = of_case(findings, "multiverse", model, cohort)
     main, variants = next(rows.itertuples()), rows.iloc[1:]
-    if variants.empty:
-        return "No setting differs from the model's own here."
-    low, high = (number(own) for own in variants["value"].astype(float).quantile([0, 1]))
+    scored = variants[variants["empty_fits"] < 1]
+    if scored.empty:
+        return "No variant selected any edge."
+    low, high = (number(own) for own in scored["value"].astype(float).quantile([0, 1]))
     reach = f"is {low}" if low == high else f"runs from {low} to {high}"
-    text = f"Over {count(len(variants), 'variant')}, the cross-validated {score_name(main.metric)} {reach}"
+    text = f"Over {count(len(scored), 'variant')}, the cross-validated {score_name(main.metric)} {reach}"
     text += f", against {number(main.value)} as specified."
+    text += f" {len(variants) - len(scored)} more selected no edge." * (len(scored) < len(variants))
     if not has_permutations(findings):
         return text
     holds = survives(variants)
+    if not holds.any() and (lack := _too_few_permutations(findings, len(rows))):
+        return f"{text} {lack}"
     if holds.all() or not holds.any():
         return f"{text} {'Every one' if holds.all() else 'None'} predicts after correction."
     names = [
@@ -157,9 +174,10 @@ def lesions(findings: Findings, model: str, cohort: str) -> str:
         )
     if has_permutations(findings):
         names = list(alone.loc[survives(alone, "q_permuted"), "network"])
-        text.append(
+        found = (
             f"On its inner edges alone, {_few(names) or 'no network'} predict{'s' * (len(names) < 2)} after correction."
         )
+        text.append(found if names else _too_few_permutations(findings, len(alone)) or found)
     return " ".join(text)
 
 
@@ -183,7 +201,7 @@ def _rates(rows: pd.DataFrame) -> Iterator[str]:
     for row in rows.itertuples():
         name, where = edge_set_name(row.edges), f" of {row.cohort}" * (row.cohort != "all")
         if np.isnan(row.value):
-            yield f"Of {name}, too few are known in every scan to identify anyone."
+            yield f"With {count(row.n_edges, 'edge')} known in every scan, {name} can identify nobody."
         elif row.edges == ALL:
             sureness = "; ".join([f"95% interval {interval(row)}"] + [p_phrase(row.p)] * (not np.isnan(row.p)))
             rate = f"{percent(row.value)} ({sureness}), where chance gives {percent(row.chance)}"
