@@ -12,6 +12,16 @@ COHORTS = {"youth": (70, 2), "adults": (25, 1), "retest": (44, 2)}  # people, an
 HOST = "FrontoParietal"  # every planted edge has an end in this network
 N_NEURODIVERSE = 33  # of the youth
 N_HUBS, N_PLANTED, N_FACTORS = 6, 450, 12
+SHORT_NAMES = {
+    "CinguloOpercular": "Opercular",
+    "DefaultMode": "Default",
+    "DorsalAttention": "DorsalAttn",
+    "MedialTemporalLobe": "MedTemporal",
+    "SomatomotorDorsal": "MotorDorsal",
+    "SomatomotorLateral": "MotorLateral",
+    "VentralAttention": "VentralAttn",
+    "unassigned": "Unassigned",
+}
 
 
 class Attention(NamedTuple):
@@ -25,6 +35,7 @@ def seitzman_nodes() -> pd.DataFrame:
 
     atlas = fetch_coords_seitzman_2018()
     nodes = pd.DataFrame({"index": np.arange(1, len(atlas.rois) + 1), "network": atlas.networks})
+    nodes["network"] = nodes["network"].replace(SHORT_NAMES)
     nodes["name"] = nodes["network"] + "_" + (nodes.groupby("network").cumcount() + 1).astype(str)
     nodes["hemisphere"] = np.where(atlas.rois["x"] < 0, "L", "R")
     return nodes[["index", "name", "network", "hemisphere"]].join(atlas.rois.reset_index(drop=True))

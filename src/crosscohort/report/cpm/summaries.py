@@ -21,7 +21,7 @@ from crosscohort.report.cpm.lookup import (
 )
 from crosscohort.report.lookup import has_permutations, pick
 from crosscohort.report.words import Verdict, chance_of, interval, number, p_phrase, percent, score_name
-from crosscohort.stats.significance import LEVEL
+from crosscohort.stats.significance import LEVEL, wilson
 from crosscohort.validation.findings import Findings
 
 MOST_NAMED = 4
@@ -107,7 +107,8 @@ def outside(rows: pd.DataFrame) -> str:
         how = f"trained on {row.train}" if row.scheme == "external" else f"cross-validated in {row.test}"
         test = f" ({p_phrase(row.p_change)})" * (not np.isnan(row.p_change))
         text.append(
-            f"Without the consensus edges, CPM {how} gives {_score(row)}, a change of {number(row.change)}{test}."
+            f"Without the consensus edges, CPM {how} gives {_score(row)}. "
+            f"Against CPM on all edges, that is a change of {number(row.change)}{test}."
         )
     return " ".join(text)
 
@@ -117,13 +118,16 @@ def anatomy(findings: Findings, model: str, cohort: str, pairs: pd.DataFrame) ->
     if whole and has_permutations(findings) and not _predicts(whole):
         text.append(f"There is no evidence of prediction within {cohort}, so this anatomy may be noise.")
     for sign, own in pairs.groupby("sign", sort=False):
-        top = next(own.nlargest(1, "share").itertuples())
+        surely = wilson(own["share"].to_numpy(float), own["n_possible"].to_numpy(float))[0]  # no tiny pair by luck
+        top = list(own.itertuples())[surely.argmax()]
         where = (
             f"within {top.network}"
             if top.network == top.other_network
             else f"between {top.other_network} and {top.network}"
         )
-        text.append(f"The {sign} network is densest {where}, with {top.n_edges:,} of {count(top.n_possible, 'edge')}.")
+        text.append(
+            f"The {sign} network gathers most clearly {where}, with {top.n_edges:,} of {count(top.n_possible, 'edge')}."
+        )
     return " ".join(text)
 
 
