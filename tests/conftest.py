@@ -23,11 +23,15 @@ settings.load_profile("quick")
 SHARED = Path(__file__).parents[2] / "shared"
 
 
+def lacking(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data and reference values that sits beside the checkout."""
     if not SHARED.is_dir():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("../shared is absent")
+        lacking("../shared is absent")
     return SHARED
 
 

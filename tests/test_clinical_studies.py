@@ -91,6 +91,8 @@ def test_a_model_file_marks_extrapolation_and_refuses_a_wild_value(clinic, capsy
     (clinic.folder / "new.csv").write_text("age,score,sex\n30,-999,F")
     assert main(command) == 2
     assert "'score' is far outside the training range" in capsys.readouterr().err
+    assert main([*command, "--extrapolate"]) == 0
+    assert capsys.readouterr().out.split()[1].endswith(",score")
 
 
 def test_a_formula_without_a_cutoff_that_ranks_backwards(clinic):

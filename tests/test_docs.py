@@ -39,6 +39,8 @@ def test_the_readme_study_and_the_python_examples_run(lab, monkeypatch):
     for example in examples("docs/python.md", "python"):
         exec(example, names)
     assert names["model"].manifest["outcome"] == "score"
+    exec(examples("docs/sharing.md", "python")[0], names)
+    assert Path("calculator.html").exists()
     assert run("study.toml").summary["scheme"].tolist() == ["leave-site-out", "cv"]
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from crosscohort.models.risk.published import Published
     from crosscohort.models.risk.stack import Stack
     from crosscohort.models.risk.svm import SVM
+    from crosscohort.travel.sites import calculator, pool, validate_at_site
 
 __all__ = [
     "CPM",
@@ -33,11 +34,14 @@ __all__ = [
     "Published",
     "Results",
     "Stack",
+    "calculator",
     "load_base_model",
     "load_model",
+    "pool",
     "run",
     "train_base_model",
     "validate",
+    "validate_at_site",
 ]
 
 # Imported on first use, so that importing the package is quick.
@@ -60,6 +64,9 @@ _HOMES = {
     "load_model": "models.files",
     "run": "api",
     "validate": "api",
+    "validate_at_site": "travel.sites",
+    "pool": "travel.sites",
+    "calculator": "travel.sites",
 }
 
 

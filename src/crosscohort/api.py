@@ -61,8 +61,13 @@ class Results(Findings):
     def _repr_html_(self) -> str:
         from crosscohort.report.page import render
 
-        page = html.escape(render(self, self.title, self.jobs)["report.html"].decode())
-        return f'<iframe sandbox srcdoc="{page}" title="Report" style="width:100%;height:50em;border:0"></iframe>'
+        return in_a_frame(render(self, self.title, self.jobs))
+
+
+def in_a_frame(files: Mapping[str, bytes]) -> str:
+    """The report, for a notebook."""
+    page = html.escape(files["report.html"].decode())
+    return f'<iframe sandbox srcdoc="{page}" title="Report" style="width:100%;height:50em;border:0"></iframe>'
 
 
 def run(

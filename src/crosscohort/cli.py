@@ -18,6 +18,8 @@ app = App(
     result_action="return_value",
 )
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+File = Annotated[Path, Parameter(name=["--output", "-o"])]
+Files = Annotated[tuple[Path, ...], Parameter(consume_multiple=True, negative=(), show_default=False)]
 Jobs = Annotated[int, Parameter(show_default=False)]
 
 
@@ -62,24 +64,109 @@ def check(study: Path, /) -> None:
 
 
 @app.command
-def predict(model: str, data: Path, /, *, id: str | None = None) -> None:
-    """Print each person's risk as CSV, in the table's order.
+def predict(
+    model: str,
+    data: Path,
+    /,
+    *,
+    id: str | None = None,
+    cohort: str | None = None,
+    templates: Files = (),
+    extrapolate: Annotated[bool, Parameter(negative=(), show_default=False)] = False,
+) -> None:
+    """Print each person's prediction or risk as CSV, in the table's order.
 
     Parameters
     ----------
     model
-        napls2, napls2-short, or the file of a clinical model.
+        A model file, napls2 or napls2-short.
     data
-        A table with a row per person, and a column for each of the model's predictors.
+        A table with a column for each predictor; one person's matrix of r; or a study file, of which [data] is enough.
     id
-        The id column. By default participant_id, id or subject_id, or else the row number.
+        A table's id column. By default participant_id, id or subject_id, or else the row number.
+    cohort
+        Which of a study's cohorts, if it has several.
+    templates
+        Other sites' summaries. An adaptive cut-off starts from the nearest, and moves to these people's own risks.
+    extrapolate
+        Predict even where a value lies far outside the training range.
     """
-    from crosscohort.predict import predict_table
+    from crosscohort.models.files import load_model
     from crosscohort.study.outputs import to_csv
+    from crosscohort.travel.predicting import predict_file
 
-    rows, notes = predict_table(model, data, id)
+    rows, notes = predict_file(load_model(model), data, id, cohort, templates, extrapolate)
     print(*notes, sep="\n", file=sys.stderr)
     sys.stdout.buffer.write(to_csv(rows))  # UTF-8 whatever the terminal, so that no id is altered
+
+
+@app.command
+def validate(model: str, study: Path, /, *, output: File, cohort: str | None = None, name: str | None = None) -> None:
+    """Test a finished model on your own people, and write an aggregate-only summary to send back.
+
+    Parameters
+    ----------
+    model
+        A model file, napls2 or napls2-short.
+    study
+        A study file with your [data] and [outcome].
+    output
+        The summary, such as leeds.json. A report that stays with you goes into leeds-local beside it.
+    cohort
+        Which of the study's cohorts, if it has several.
+    name
+        The site's name in the summary. By default that of the summary's file.
+    """
+    from crosscohort.report import terminal
+    from crosscohort.sharing.summary import TYPE
+    from crosscohort.study.folder import require_own
+    from crosscohort.travel.sites import validate_at_site
+
+    require_own(output, TYPE)
+    results = validate_at_site(model, study, name=name or output.stem, cohort=cohort)
+    report = results.save(output.with_name(f"{output.stem}-local"))
+    results.save_summary(output)
+    terminal.show_results(results)
+    print(f"Report, to keep at this site: {report}\nSummary, to read and then send: {output}")
+
+
+@app.command
+def pool(*summaries: Path, output: Output = None) -> None:
+    """Pool one model's summaries from several sites, and write a report.
+
+    Parameters
+    ----------
+    summaries
+        Two or more files from `crosscohort validate`.
+    output
+        The results folder. By default pooled-results.
+    """
+    from crosscohort.report import terminal
+    from crosscohort.report.pool import verdict
+    from crosscohort.travel import sites
+
+    results = sites.pool(summaries)
+    report = results.save(output or Path("pooled-results"))
+    terminal.show_verdict(verdict(results), any(own.simulated for own in results.summaries))
+    print(f"Report: {report}")
+
+
+@app.command
+def calculator(model: str, /, *, output: File, summaries: Files = ()) -> None:
+    """Write a clinical model as a risk calculator: one page that works offline.
+
+    Parameters
+    ----------
+    model
+        A clinical model's file, napls2 or napls2-short.
+    output
+        The page, such as calculator.html.
+    summaries
+        The model's summaries from other sites, to show how it did there.
+    """
+    from crosscohort.travel import sites
+
+    print(f"Calculator: {sites.calculator(model, output, summaries)}")
 
 
 @app.command

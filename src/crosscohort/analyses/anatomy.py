@@ -11,6 +11,7 @@ from crosscohort.data.edges import SIDES
 from crosscohort.errors import listed
 from crosscohort.models.cpm import CPM
 from crosscohort.models.cpm.plain import SIGNS
+from crosscohort.models.storage import inner
 from crosscohort.validation.engine import Progress
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
@@ -31,7 +32,7 @@ class Anatomy(OfModels):
     def _run(self, names: list[str], nodes: pd.DataFrame, findings: Findings, jobs: int, progress: Progress) -> None:
         for (name, cohort), model in findings.models.items():
             if name in names:
-                fitted = getattr(model.estimator, "estimator_", model.estimator)
+                fitted = inner(model.estimator)
                 self.add(findings, name, cohort, in_use(fitted, np.array([fitted.positive_, fitted.negative_])), nodes)
 
     def add(

@@ -19,6 +19,7 @@ from crosscohort.errors import InputError, listed
 from crosscohort.models import routing
 from crosscohort.models.contract import SELECTED
 from crosscohort.models.cpm import CPM
+from crosscohort.models.manifest import of_validation
 from crosscohort.stats.significance import with_q
 from crosscohort.validation.assessment import Row, confounds_of, row
 from crosscohort.validation.engine import Advance, Engine, Progress
@@ -81,6 +82,11 @@ class Consensus(Anatomy):
                 for other in trials:
                     for table, rows in found.test(evaluation.engine(other, jobs)).items():
                         ledger.add(table, case | other.names, rows)
+                if fitted := findings.models.get((name + SUFFIX, cohort)):
+                    rows = ledger.table("consensus").query(
+                        "model == @name and cohort == @cohort and variant == 'consensus'"
+                    )
+                    fitted.manifest.update(name=name + SUFFIX, validation=of_validation(rows, rows[:0]))
                 if not any(other.kind == "external" for other in trials):
                     ledger.add("consensus_sweep", case, map(found.sizes, levels))
         ledger.add_to(findings)

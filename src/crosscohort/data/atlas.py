@@ -21,6 +21,7 @@ class Atlas:
 
     nodes: pd.DataFrame
     surface: dict[str, np.ndarray] | None = None
+    name: str = ""
 
     @classmethod
     def of(cls, nodes: pd.DataFrame) -> "Atlas":

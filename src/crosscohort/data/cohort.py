@@ -71,6 +71,8 @@ class Cohort:
         cohort for each session.
     every_session : bool
         Whether whoever lacks one of the sessions is left out.
+    population : str, optional
+        Who these people are, for model files and calculators to say whom the model is meant for.
     """
 
     X: Any
@@ -95,6 +97,7 @@ class Cohort:
     atlas: Any = None
     sessions: Any = None
     every_session: bool = True
+    population: str = ""
     by_session: dict[str, "Cohort"] = field(default_factory=dict, init=False)
     battery: Any = field(default=None, init=False)  # (n_people, n_tests), with `higher_is_better` first
     tests: tuple[str, ...] = field(default=(), init=False)
@@ -106,8 +109,6 @@ class Cohort:
             raise InputError(f"role must be 'test', 'retest' or None; got {self.role!r}.")
         if self.y is None:
             self.role = "retest"
-        if self.role == "retest" and self.sessions is None:
-            raise InputError("A cohort needs an outcome y or, if it is only to be fingerprinted, `sessions`.")
         self.outcome = self.outcome or str(getattr(self.y, "name", None) or "the outcome")
         if isinstance(self.X, pd.DataFrame) and self.features is None and _has_text(self.X):
             self.X, self.features = None, self.X
@@ -267,6 +268,11 @@ class Cohort:
         taken.features = None if self.features is None else self.features.iloc[rows].reset_index(drop=True)
         return taken
 
+    def renamed(self, name: str) -> Self:
+        renamed = copy(self)
+        renamed.name, renamed.exclusions = name, [own._replace(cohort=name) for own in self.exclusions]
+        return renamed
+
     def without(self, reasons: np.ndarray) -> Self:
         """The cohort less those whose reason (n_people,) is not '', who go on its record."""
         out = reasons != ""
@@ -286,6 +292,13 @@ def exclusions(cohort: str, ids: Sequence[str], reasons: Any, scope: str = "stud
     """`reasons` is one for all, or one each."""
     pairs = zip(ids, np.broadcast_to(reasons, len(ids)), strict=True)
     return [Exclusion(cohort, str(identifier), str(reason), scope) for identifier, reason in pairs]
+
+
+def named_columns(cohort: Cohort) -> pd.DataFrame:
+    """The columns that a formula may name, by id."""
+    parts = [cohort.table] if cohort.features is not None or (cohort.feature_order and not cohort.layout) else []
+    table = pd.concat([*parts, cohort.covariates], axis=1)
+    return table.loc[:, ~table.columns.duplicated()].set_axis(cohort.ids)
 
 
 def design_matrix(covariates: pd.DataFrame) -> np.ndarray:

@@ -224,6 +224,11 @@ def _align(matrix: Matrix, names: tuple[str, ...] | None, n_nodes: int) -> np.nd
     return aligned
 
 
+def read_connectome(path: Path) -> tuple[np.ndarray, Layout]:
+    """One person's edges (1, n_edges), from a text matrix of r."""
+    return _from_matrices({str(path): read_matrix(path)}, str(path), Storage(None, None, None))
+
+
 def read_mask(path: Path, layout: Layout) -> np.ndarray:
     """A published network (n_edges,) bool, from a square matrix that is 0 outside it."""
     problems, matrix = Problems(), read_matrix(path)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from pandas.api.types import is_numeric_dtype
 from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
 from crosscohort.errors import InputError, some
+from crosscohort.stats.disclosure import any_small, coarse, rounded_range, would_reveal
 
 
 def _spelt(column: pd.Series) -> pd.Series:
@@ -26,6 +27,11 @@ def _level(value: object) -> str:
 
 def shares(column: pd.Series) -> pd.Series:
     return _spelt(column).value_counts(normalize=True)
+
+
+def is_among(column: pd.Series, levels: Sequence[str]) -> np.ndarray:
+    """Who has one of these categories: (n_people,)."""
+    return column.astype(object).map(_level, na_action="ignore").isin(list(map(_level, levels))).to_numpy()
 
 
 def columns_of(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -64,16 +70,44 @@ class Encoding:
         )
         return [name for names in nested for name in names]
 
+    def _known(self, table: pd.DataFrame, are_categories: bool) -> dict[str, pd.Series]:
+        """The numeric columns, or else the others, without what is missing."""
+        names = [name for name, levels in self.categories.items() if bool(levels) == are_categories]
+        return {str(name): column.dropna() for name, column in columns_of(table, names).items()}
+
     def ranges(self, table: pd.DataFrame) -> dict[str, list[float]]:
-        """Of the numeric columns that have values, rounded outward so that they give no person's value away."""
-        found = {}
-        for name, column in columns_of(table, [name for name, levels in self.categories.items() if not levels]).items():
-            if len(values := column.dropna().to_numpy(dtype=float)):
-                step = 10 ** np.floor(np.log10(np.ptp(values) / 2 or 1))
-                found[str(name)] = [
-                    float(f"{own * step:.12g}")
-                    for own in (np.floor(values.min() / step + 1e-9), np.ceil(values.max() / step - 1e-9))
-                ]
+        """Of the numeric columns that have values."""
+        return {name: rounded_range(own.to_numpy(float)) for name, own in self._known(table, False).items() if len(own)}
+
+    def codes(self, table: pd.DataFrame) -> dict[str, list[int]]:
+        """The two values of each numeric column that is a code, such as 0 and 1."""
+        counts = {
+            name: own.astype(float).value_counts().sort_index() for name, own in self._known(table, False).items()
+        }
+        are_codes = (name for name, own in counts.items() if len(own) == 2 and not (own.index % 1).to_numpy().any())
+        return {name: list(map(int, counts[name].index)) for name in are_codes if not any_small(counts[name])}
+
+    def unseen(self, table: pd.DataFrame) -> dict[str, list[str]]:
+        """The categories that nobody in the table has."""
+        had = {name: set(_spelt(own)) for name, own in self._known(table, True).items()}
+        found = {
+            name: [level for level in self.categories[name] if _level(level) not in own] for name, own in had.items()
+        }
+        return {name: levels for name, levels in found.items() if levels}
+
+    def case_mix(self, table: pd.DataFrame) -> dict[str, dict[str, Any] | None]:
+        """Each column's mean and SD, or its categories' shares, coarsely; None where that could single people out."""
+        found: dict[str, dict[str, Any] | None] = dict.fromkeys(self.categories)
+        for name, own in self._known(table, False).items():
+            if len(own) and not would_reveal(values := own.to_numpy(float)):
+                step = 1 - int(np.floor(np.log10(values.std() or 1)))
+                found[name] = {"mean": round(float(values.mean()), step + 1), "sd": coarse(values.std(ddof=1))}
+        for name, own in self._known(table, True).items():
+            counts = _spelt(own).value_counts().reindex(list(map(_level, self.categories[name])), fill_value=0)
+            if counts.sum() and not any_small([*counts, len(own) - counts.sum()]):
+                found[name] = {
+                    "shares": dict(zip(self.categories[name], (counts / len(own)).round(3).tolist(), strict=True))
+                }
         return found
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:

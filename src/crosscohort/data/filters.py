@@ -24,10 +24,10 @@ Rule = Value | list[Value] | Mapping[str, float]
 def reasons_to_leave_out(people: People, column: str, rule: Rule, keep: bool, is_site: bool) -> np.ndarray:
     """For each person, why the filter leaves them out, or ''. A missing value matches no rule."""
     matches, known = _match(people, column, rule, is_site)
-    wording = _wording(people, column, rule, is_site)
+    words = wording(people, column, rule, is_site)
     if keep:
-        return np.select([~known, ~matches], [f"{column} is missing", f"{column} is not {wording}"], "")
-    return np.where(matches, f"{column} is {wording}", "")
+        return np.select([~known, ~matches], [f"{column} is missing", f"{column} is not {words}"], "")
+    return np.where(matches, f"{column} is {words}", "")
 
 
 def subgroup(table: pd.DataFrame, rules: Mapping[str, Rule]) -> tuple[np.ndarray, np.ndarray, str]:
@@ -37,11 +37,11 @@ def subgroup(table: pd.DataFrame, rules: Mapping[str, Rule]) -> tuple[np.ndarray
     cells = table.astype(object).map(lambda value: "" if pd.isna(value) else _as_text(value)[0]).astype(str)
     people = People([Table(Path("the table"), cells.rename(columns=str), "\t")], None)
     matches, known = np.all([_match(people, column, rule, False) for column, rule in rules.items()], axis=0)
-    wordings = [f"{column} is {_wording(people, column, rule, False)}" for column, rule in rules.items()]
+    wordings = [f"{column} is {wording(people, column, rule, False)}" for column, rule in rules.items()]
     return matches, known, " and ".join(wordings)
 
 
-def _wording(people: People, column: str, rule: Rule, is_site: bool) -> str:
+def wording(people: People, column: str, rule: Rule, is_site: bool) -> str:
     return "on the list" if _names_people(people, column, rule, is_site) else _describe(rule)
 
 

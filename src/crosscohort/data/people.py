@@ -61,6 +61,10 @@ class People:
             return values.fillna(by_person.transform("first"))  # it describes people, and may stand on one row of each
         return values
 
+    def ids_as_listed(self, wanted: np.ndarray) -> np.ndarray:
+        """Those of the wanted rows, in the first table's order."""
+        return self.ids[wanted][self._lines[0][wanted].argsort()]
+
     def mean_group_size(self, name: str) -> float:
         """How many people share a value of the column, on average."""
         return float(pd.Series(self.ids).groupby(self.column(name, "labels")).nunique().mean())

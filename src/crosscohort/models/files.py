@@ -1,235 +1,256 @@
-"""A fitted model as one safetensors file: what it learned as arrays, and a JSON manifest. See docs/results.md."""
+"""A finished model: what it predicts for new people, and its file. See docs/model-files.md."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
-from crosscohort.data import edges
-from crosscohort.data.cohort import Cohort
+from crosscohort.data import twins
+from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.features import Encoding, columns_of
-from crosscohort.data.text import require_file
-from crosscohort.errors import InputError, some
+from crosscohort.data.outcomes import Duration
+from crosscohort.errors import InputError, nearest, some
+from crosscohort.models import container, inputs, manifest, storage
 from crosscohort.models.base.model import BaseModel
-from crosscohort.models.kinds import KINDS, kind_of
-from crosscohort.models.risk.base import RiskModel
+from crosscohort.models.inputs import Given
+from crosscohort.models.kinds import BUILT_IN, KINDS, kind_of
 from crosscohort.models.risk.calibrated import Calibrated
 from crosscohort.models.risk.published import Formula
-
-FORMAT = 2
-MOST_OVERSHOOT = 3  # lengths of the training range; a value further out is a code or a slip
 
 
 @dataclass(frozen=True, repr=False)
 class FittedModel:
-    """An estimator, and a manifest of what it was trained on. `bases` are the models that a stack builds on."""
+    """An estimator, and a manifest of what it was trained on.
+
+    bases : the models that a stack builds on; pattern : (n_edges,) the training people's mean connectome, coarsely
+    """
 
     estimator: Any
     manifest: dict[str, Any]
     bases: Sequence["FittedModel"] = ()
+    pattern: np.ndarray | None = None
+    _stored_as: str = ""  # the checksum of the file that it came from
 
     @classmethod
     def of(
         cls,
         estimator: Any,
         cohort: Cohort,
-        adjust_for: list[str],
+        y: np.ndarray,
+        adjust_for: Sequence[str] = (),
         encoding: Encoding | None = None,
         bases: Sequence["FittedModel"] = (),
     ) -> "FittedModel":
-        """`encoding` is for a model that reads the cohort's table."""
-        layout = None if encoding else cohort.layout
-        manifest = {
-            "format": FORMAT,
-            "crosscohort": version("crosscohort"),
-            "kind": kind_of(_named(estimator)),
-            "outcome": cohort.outcome,
-            "outcome_kind": cohort.kind,
-            "battery": list(cohort.tests),
-            "horizon": cohort.horizon,
-            "time_unit": cohort.time_unit,
-            "adjust_for": adjust_for,
-            "cohort": cohort.name,
-            "n_people": len(cohort),
-            "n_features": len(bases) or (len(encoding.names) if encoding else cohort.X.shape[1]),
-            "labels": encoding.names if encoding else list(cohort.feature_order),
-            "columns": encoding and dict(encoding.categories),
-            "ranges": encoding and encoding.ranges(cohort.table),
-            "values": layout and layout.values,
-            "edge_order": layout and layout.edge_order,
-            "simulated": cohort.simulated,
-        }
-        return cls(estimator, manifest, bases)
+        """`y` is what it was fitted to, and `encoding` is for a model that reads the cohort's table."""
+        named = estimator.estimator if isinstance(estimator, Calibrated) else estimator
+        about = manifest.of_outcome(kind_of(named), cohort.outcome, cohort.follow_up, cohort.kind)
+        about |= manifest.of_training(cohort, y) | {"adjust_for": list(adjust_for), "n_features": len(bases)}
+        if encoding or bases:
+            about |= manifest.of_table(encoding, cohort.table) if encoding else {}
+            return cls(estimator, about, bases)
+        pattern = twins.pattern(cohort.X)
+        if pattern is not None:
+            pattern = (np.round(20 * pattern / pattern.std()) * pattern.std() / 20).astype(np.float32)
+        return cls(estimator, about | manifest.of_edges(cohort), pattern=pattern)
 
     @classmethod
-    def of_formula(cls, formula: Formula, cohort: Cohort) -> "FittedModel":
-        own = {"kind": kind_of(formula.source), "outcome": cohort.outcome, "outcome_kind": cohort.kind}
-        return cls(formula, own | {"horizon": cohort.horizon, "time_unit": cohort.time_unit, "values": None})
+    def of_formula(
+        cls, formula: Formula, outcome: str, follow_up: Duration | None, simulated: bool = False
+    ) -> "FittedModel":
+        source, kind = formula.source, "time-to-event" if follow_up else "binary"
+        about = manifest.of_outcome(kind_of(source), outcome, follow_up, kind)
+        return cls(formula, about | {"population": source.caution, "simulated": simulated})
 
     def __repr__(self) -> str:
-        if isinstance(self.estimator, Formula):
+        if self.is_formula:
             return f"<Published formula '{self.manifest['kind']}'>"
         trained = "{outcome}, from {n_people} people of cohort '{cohort}'".format(**self.manifest)
-        return f"<{type(_named(self.estimator)).__name__} of {trained}{' (simulated)' * self.manifest['simulated']}>"
+        trained += " (simulated)" * self.manifest["simulated"]
+        return f"<{type(storage.inner(self.estimator)).__name__} of {trained}>"
+
+    @property
+    def is_formula(self) -> bool:
+        return isinstance(self.estimator, Formula)
+
+    @property
+    def follow_up(self) -> Duration | None:
+        return self.manifest["horizon"] and Duration(self.manifest["horizon"], self.manifest["time_unit"])
+
+    @property
+    def parts(self) -> Sequence["FittedModel"]:
+        """The models that read people's data: a stack's bases, or else itself."""
+        return self.bases or [self]
+
+    @property
+    def columns(self) -> dict[str, list[str]]:
+        """The table's columns that it reads, each with its categories, or none for numbers."""
+        if self.is_formula:
+            return {name: [] for name in self.estimator.source.inputs}
+        by_formula_first = sorted(self.bases, key=lambda base: not base.is_formula)  # yes and no stay categories
+        return reduce(lambda found, base: found | base.columns, by_formula_first, self.manifest["columns"] or {})
+
+    @property
+    def is_clinical(self) -> bool:
+        """Whether it reads columns of a table, and nothing else."""
+        return all(part.columns for part in self.parts)
 
     def predict(
-        self, X: Any, values: str | None = None, edge_order: str | None = None, features: Any = None
+        self,
+        X: Any,
+        values: str | None = None,
+        edge_order: str | None = None,
+        features: Any = None,
+        extrapolate: bool = False,
     ) -> np.ndarray:
         """Predictions, or risks, (n_people,) from edges (n_people, n_edges) or matrices (n_people, n_nodes, n_nodes).
 
         A clinical model takes a DataFrame, and finds its columns by name. A stack of both kinds takes the
-        connectomes as X and the table as `features`.
+        connectomes as X and the table as `features`. One person may be a vector, a matrix, a dict or a Series.
 
         `values` and `edge_order` say how X is stored, as in a study file. They may be left out only where
         the training data were stored as the model sees them: Fisher z, in "upper" order.
+        A predictor far outside its training range is refused, unless `extrapolate` is set.
         """
-        return self.estimator.predict(self._inputs(X, values, edge_order, features))
+        return self.estimator.predict(self.inputs(Given(X, values, edge_order, features, extrapolate)))
 
-    def _inputs(self, X: Any, values: str | None, edge_order: str | None, features: Any) -> np.ndarray:
-        table = X if features is None else features
+    def predict_table(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        """The same as a table, which names what was `filled` in for each person, and what is `extrapolated`."""
+        given = Given(*arguments, **options)
+        if self.is_formula:
+            table, source = given.table(self.columns), self.estimator.source
+            return source.risks(table).assign(extrapolated=source.extrapolated(table).to_numpy())
+        predicted, (filled, outside) = self.estimator.predict(self.inputs(given)), self.marks(given)
+        if limits := self.manifest["outcome_range"]:
+            outside["prediction"] = (predicted < limits[0]) | (predicted > limits[1])
+        found: dict[str, Any] = {"predicted" if self.manifest["outcome_kind"] == "continuous" else "risk": predicted}
+        for key, own in (("filled", filled), ("extrapolated", outside)):
+            found[key] = [" ".join(own.columns[row]) for row in own.to_numpy(dtype=bool)]
+        return pd.DataFrame(found, given.table(self.columns).index if self.columns else None)
+
+    def marks(self, given: Given) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Who lacks which input, and who lies outside the training people in which."""
         if self.bases:
-            scores = [
-                base.estimator.decision_function(base._inputs(X, values, edge_order, features)) for base in self.bases
-            ]
+            joined = (pd.concat(own, axis=1) for own in zip(*(base.marks(given) for base in self.bases), strict=True))
+            filled, outside = (own.T.groupby(level=0, sort=False).any().T for own in joined)
+            return filled, outside
+        if not self.columns:
+            gaps, fitted = np.isnan(self.inputs(given)), storage.inner(self.estimator)
+            gaps = gaps[:, fitted.positive_ | fitted.negative_] if self.manifest["kind"] == "cpm" else gaps
+            return pd.DataFrame({"edges": gaps.any(axis=1)}), pd.DataFrame(index=range(len(gaps)))
+        table = columns_of(given.table(self.columns), list(self.columns)).reset_index(drop=True)
+        if self.is_formula:
+            return table.isna(), pd.get_dummies(self.estimator.source.extrapolated(table)).drop(
+                columns="", errors="ignore"
+            )
+        return table.isna(), inputs.extrapolated(table, self.manifest)
+
+    def given(self, cohort: Cohort) -> Given:
+        """A cohort's people, as the model takes them."""
+        table = named_columns(cohort) if self.columns else None
+        part = next((part for part in self.parts if not part.columns), None)
+        if part is None:
+            return Given(table)
+        if not cohort.X.shape[1]:
+            raise InputError("The model reads connectomes. Name them in `connectomes`.")
+        X, values = cohort.X, part.manifest["values"]
+        if cohort.layout:
+            X = inputs.in_model_order(X, cohort.layout, part.manifest, part.pattern)
+            inputs.refuse_misaligned(X, part.pattern)
+        return Given(X, values and ("other" if values == "other" else "z"), values and "upper", table)
+
+    def inputs(self, given: Given, fill: bool = False) -> np.ndarray:
+        """What the estimator takes: (n_people, n_features). `fill` lets a formula take gaps from these people."""
+        if self.bases:
+            if given.features is None and not self.is_clinical and self.columns:
+                raise InputError("This stack also reads a table. Pass that as `features`.")
+            scores = [base.estimator.decision_function(base.inputs(given, fill)) for base in self.bases]
+            if len(set(map(len, scores))) > 1:
+                raise InputError("X and `features` must have a row for each person.")
             return np.column_stack(scores)
-        if isinstance(self.estimator, Formula):
-            return self.estimator.source.terms(pd.DataFrame(table))
-        if columns := self.manifest.get("columns"):
-            if not isinstance(table, pd.DataFrame) and np.shape(table)[1:] != (len(columns),):
-                raise InputError(f"The model takes a table with the columns {some(columns, most=20)}.")
-            named = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table, columns=list(columns))
-            encoded = Encoding(columns).encode(named)
-            for name, reach in self.overshoot(named).items():
-                if len(wild := named.index[(reach > MOST_OVERSHOOT).to_numpy()]):
-                    low, high = self.manifest["ranges"][name]
-                    raise InputError(
-                        f"'{name}' is far outside the training range, {low:g} to {high:g}, for id {some(wild)}."
-                    )
-            return encoded
-        return self._edges(X, values, edge_order)
-
-    def overshoot(self, table: pd.DataFrame) -> pd.DataFrame:
-        """How far each numeric predictor lies outside the training range, in lengths of that range."""
-        ranges = {name: own for name, own in self.manifest["ranges"].items() if own[0] < own[1]}
-        values, (low, high) = (
-            columns_of(table, list(ranges)).astype(float),
-            np.reshape(list(ranges.values()), (-1, 2)).T,
-        )
-        return np.maximum(low - values, values - high).clip(lower=0) / (high - low)
-
-    def _edges(self, X: Any, values: str | None, edge_order: str | None) -> np.ndarray:
-        trained_on, labels = self.manifest["values"], self.manifest["labels"]
-        if trained_on is None:
-            if values or edge_order:
-                raise InputError("This model was fitted on arrays as they were given: pass X in that same form.")
-            if labels and hasattr(X, "columns"):
-                if lacking := set(labels) - set(map(str, X.columns)):
-                    raise InputError(f"X lacks the column {some(sorted(lacking))}.")
-                X = X.rename(columns=str)[labels]
-            return np.asarray(X)
-        X, allowed = np.asarray(X, dtype=np.float32), ["other"] if trained_on == "other" else ["r", "z"]
-        values = values or (None if trained_on == "r" else trained_on)
-        if values not in allowed:
-            raise InputError(f"Say what X holds, with values= one of {some(allowed)}.")
-        if X.ndim == 3 and X.shape[1] == X.shape[2]:
-            if values == "z":
-                edges.refuse_r_as_z(X)
-            X, edge_order = np.array([edges.from_matrix(matrix) for matrix in X]), "upper"
-        if X.ndim != 2 or X.shape[1] != self.manifest["n_features"]:
-            raise InputError(f"The model takes {self.manifest['n_features']:,} edges a person; got shape {X.shape}.")
-        edge_order = edge_order or ("upper" if self.manifest["edge_order"] == "upper" else None)
-        if edge_order not in ("upper", "lower"):
-            raise InputError("Say which triangle X holds, with edge_order='upper' or 'lower'.")
-        X = edges.to_upper(edges.to_model_scale(X, values), edge_order)
-        edges.mark_missing_nodes(X, values)
-        if np.isnan(X).all(axis=1).any():
-            raise InputError(f"Row {np.isnan(X).all(axis=1).argmax()} of X has no edges to predict from.")
+        if self.is_formula:
+            return self.estimator.source.terms(given.table(self.columns), fill)
+        if self.columns:
+            return inputs.as_predictors(given, self.manifest)
+        if self.manifest["values"] is None:
+            return inputs.as_features(given, self.manifest)
+        X = inputs.as_edges(given, self.manifest)
+        inputs.refuse_misaligned(X, self.pattern)
         return X
-
-    @property
-    def is_clinical(self) -> bool:
-        """Whether it reads columns of a table."""
-        return isinstance(self.estimator, Formula) or bool(self.manifest.get("columns"))
 
     @property
     def not_storable(self) -> str:
         """Why no model file can hold this model; empty if one can."""
+        for name, base in zip(getattr(self.estimator, "of", ()), self.bases, strict=False):
+            if base.not_storable:
+                return f"it stacks {name}, of which no file can be written"
         if self.manifest["kind"] is None:
             return "it is not one of this package's own kinds"
-        if not isinstance(getattr(_fitted(self.estimator), "base_", BaseModel([], 0)), BaseModel):
+        if not isinstance(getattr(storage.inner(self.estimator), "base_", BaseModel([], 0)), BaseModel):
             return "its base is a function"
         return str(getattr(self.estimator, "not_storable", ""))
 
-    def to_bytes(self) -> bytes:
+    def _content(self) -> tuple[dict[str, Any], container.Arrays]:
         if self.not_storable:
             raise InputError(f"{self!r} cannot be saved as a model file: {self.not_storable}.")
-        named = _fitted(self.estimator)
-        options, arrays = named.get_params(), {name: getattr(named, name) for name in named.learned}
-        if named is not self.estimator:
-            arrays |= {f"risk.{name}": getattr(self.estimator, name) for name in self.estimator.learned}
-        arrays |= {f"masks.{side}": mask for side, mask in (options.pop("masks", None) or {}).items()}
-        if "base" in options:
-            base_arrays, options["base"] = named.base_.parts()
-            arrays |= base_arrays
-        manifest = json.dumps(self.manifest | {"options": options}, default=lambda value: value.tolist())
-        # safetensors scrambles an array that is not contiguous.
-        return save({name: np.array(array, order="C") for name, array in arrays.items()}, {"crosscohort": manifest})
+        options, arrays = storage.take_apart(self.estimator)
+        arrays |= {} if self.pattern is None else {"pattern": self.pattern}
+        bases = [base._content() for base in self.bases]
+        arrays |= {
+            f"bases.{place}.{name}": array for place, (_, own) in enumerate(bases) for name, array in own.items()
+        }
+        return self.manifest | {
+            "format": manifest.FORMAT,
+            "options": options,
+            "bases": [own for own, _ in bases],
+        }, arrays
 
+    @cached_property
+    def checksum(self) -> str:
+        """What tells this model from any other, and stays the same in every release."""
+        if self.is_formula:  # its arithmetic alone, wherever it was typed or tested
+            source = self.estimator.source
+            lines = sorted([own.link, round(float(own.intercept_), 9)] for own in source.by_time().values())
+            return container.checksum(
+                {"terms": {k: float(v) for k, v in source.coefficients.items()}, "lines": lines}, {}
+            )
+        return self._stored_as or container.checksum(*self._content())
 
-def _fitted(estimator: Any) -> Any:
-    return getattr(estimator, "estimator_", estimator)
-
-
-def _named(estimator: Any) -> Any:
-    """The estimator that the user named."""
-    return getattr(estimator, "source", estimator.estimator if isinstance(estimator, Calibrated) else estimator)
+    def to_bytes(self) -> bytes:
+        about, arrays = self._content()
+        return container.to_bytes(container.MODEL, about | {"checksum": container.checksum(about, arrays)}, arrays)
 
 
 def load_model(path: str | Path) -> FittedModel:
-    """Open a model file. It holds numbers and text only, so no code is run."""
-    try:
-        with safe_open(require_file(Path(path)), "numpy") as file:
-            if "crosscohort_base" in (metadata := file.metadata() or {}):
-                raise InputError(f"{path} is a base model. Name it in `base`, or open it with load_base_model.")
-            manifest = json.loads(metadata["crosscohort"])
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if manifest["format"] > FORMAT or manifest["kind"] not in KINDS:
-            raise InputError(f"{path} was written by crosscohort {manifest['crosscohort']}. Upgrade to open it.")
-        return FittedModel(_restore(manifest, arrays), manifest)
-    except InputError:
-        raise
-    except (SafetensorError, AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a whole crosscohort model file ({error}). Copy it again.") from None
+    """Open a model file, or a built-in model by its name. A file holds numbers and text only, so no code is run."""
+    name, path = str(path), Path(path)
+    if name.casefold() in BUILT_IN:
+        source = BUILT_IN[name.casefold()]()
+        follow_up = Duration(source.usual_horizon or 0, str(source.time_unit))
+        return FittedModel.of_formula(source.ready(follow_up), source.outcome, follow_up)
+    if not path.exists() and not path.suffix:
+        mend = (
+            f"Did you mean '{match}'?" if (match := nearest(name, BUILT_IN)) else f"Name a file, or {some(BUILT_IN)}."
+        )
+        raise InputError(f"There is no model '{name}'. {mend}")
+    with container.opened(path, container.MODEL, manifest.FORMAT) as (about, arrays):
+        stated, found = about.pop("checksum", None), container.checksum(about, arrays)
+        if stated != found and (stated or about["format"] >= 3):
+            raise ValueError("its content does not match its checksum")
+        if unknown := {own["kind"] for own in (about, *about.get("bases", ()))} - KINDS.keys():
+            raise InputError(f"{path} holds a kind of model that is new: {some(unknown)}. Upgrade to open it.")
+        return _restored(about, arrays, found)
 
 
-def _restore(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Any:
-    masks = {name.removeprefix("masks."): array for name, array in arrays.items() if name.startswith("masks.")}
-    estimator: Any = KINDS[manifest["kind"]](**manifest.pop("options") | ({"masks": masks} if masks else {}))
-    if hasattr(estimator, "base"):
-        estimator.base = estimator.base_ = BaseModel.from_parts(arrays, estimator.base)
-    estimator.check_options()
-    _set_learned(estimator, arrays, "", manifest["n_features"])
-    if manifest.get("outcome_kind", "continuous") == "continuous" or isinstance(estimator, RiskModel):
-        return estimator
-    calibrated = Calibrated(estimator, horizon=manifest["horizon"])
-    calibrated.estimator_ = estimator
-    _set_learned(calibrated, arrays, "risk.", manifest["n_features"])
-    return calibrated
-
-
-def _set_learned(estimator: Any, arrays: dict[str, np.ndarray], prefix: str, n_features: int) -> None:
-    estimator.n_features_in_ = n_features
-    for name in estimator.learned:
-        array = arrays[prefix + name]
-        shape = {"deciles_": (9,), "correlation_": (n_features, n_features)}.get(name, (n_features,) * bool(array.ndim))
-        shape = (estimator.n_outputs,) if name in ("output_weights_", "single_weights_") else shape
-        if array.shape != shape or not np.isfinite(array).all():
-            raise ValueError(f"{name} is damaged")
-        setattr(estimator, name, array[()])
+def _restored(about: dict[str, Any], arrays: container.Arrays, checksum: str = "") -> FittedModel:
+    bases = [
+        _restored(own, storage.under(f"bases.{place}.", arrays)) for place, own in enumerate(about.pop("bases", ()))
+    ]
+    options = about.pop("options")
+    about = manifest.UNKNOWN | {
+        key: own for key, own in about.items() if own is not None or key not in manifest.UNKNOWN
+    }
+    return FittedModel(storage.put_together(about, options, arrays), about, bases, arrays.get("pattern"), checksum)

@@ -9,7 +9,7 @@ import pandas as pd
 from crosscohort.errors import count
 from crosscohort.models.contract import UNINFORMED
 from crosscohort.report import lookup
-from crosscohort.report.lookup import of_trial, pick, predicts, score
+from crosscohort.report.lookup import of_trial, permutes_tested, pick, predicts, score
 from crosscohort.report.words import METRIC_NAMES, number, p_phrase, span, trial_name, with_interval
 from crosscohort.stats.heldout import SMALLEST_FOLD
 from crosscohort.stats.significance import LEVEL
@@ -29,7 +29,7 @@ def of_result(findings: Findings, row: Any, q: float, n_tests: int) -> Iterator[
             f"below zero. Set folds to {min(row.n // SMALLEST_FOLD, 10)} for a fairer figure."
         )
     if row.value <= 0 or row.p >= LEVEL:
-        if row.scheme == "external" and row.low > 0:
+        if row.scheme == "external" and row.low > 0 and not permutes_tested(findings, row.model):
             yield (
                 f"The predictions do follow the outcome (r = {number(row.value)}), but models trained on permuted "
                 "outcomes do as well too often to credit the training."
@@ -128,7 +128,7 @@ def of_design(findings: Findings, model: str, scheme: str, tone: str) -> Iterato
             yield f"An easier test found no evidence ({result})."
     if tone in ("yes", "mixed") and scheme == "cv":
         yield "It was tested only within the cohort that trained it. Another site or cohort is a harder test."
-    if tone in ("yes", "mixed") and lookup.has_masks(findings, model):
+    if tone in ("yes", "mixed") and lookup.has_masks(findings, model) and not findings.site_summary:
         yield "Its masks were given. In any people who helped to select them, the score is circular."
     if tone in ("yes", "mixed") and not findings.protocol.confounds:
         yield "No confound, such as head motion, was checked."

@@ -7,6 +7,7 @@ import pandas as pd
 
 from crosscohort.errors import listed
 from crosscohort.models.routing import final_step
+from crosscohort.models.storage import inner
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.enrolment import POOLED
 from crosscohort.validation.findings import Findings
@@ -24,7 +25,12 @@ def with_outcome(findings: Findings) -> pd.DataFrame:
 
 def has_masks(findings: Findings, model: str) -> bool:
     fitted = next(own.estimator for (name, _), own in findings.models.items() if name == model)
-    return bool(getattr(final_step(getattr(fitted, "estimator_", fitted)), "has_given_features", False))
+    return bool(getattr(final_step(inner(fitted)), "has_given_features", False))
+
+
+def permutes_tested(findings: Findings, model: str) -> bool:
+    """Whether the model's external p comes from the tested people's outcomes, rather than the training people's."""
+    return findings.outcome_kind != "continuous" or bool(findings.site_summary) or has_masks(findings, model)
 
 
 def predicts(row: Any) -> bool:
@@ -58,6 +64,8 @@ def outcome_of(findings: Findings, cohort: str) -> str:
 
 
 def changes_outcome(findings: Findings, row: Any) -> bool:
+    if findings.site_summary:  # its training cohort is not here
+        return False
     return outcome_of(findings, row.train).casefold() != outcome_of(findings, tested_cohort(row)).casefold()
 
 

@@ -11,7 +11,7 @@ from crosscohort.errors import count, listed
 from crosscohort.models.files import FittedModel
 from crosscohort.models.risk.calibrated import Calibrated
 from crosscohort.report.cpm import methods as cpm
-from crosscohort.report.lookup import has_masks, with_outcome
+from crosscohort.report.lookup import permutes_tested, with_outcome
 from crosscohort.report.risk import methods as risk
 from crosscohort.validation.engine import SPLITS_PER_PERMUTATION
 from crosscohort.validation.estimates import N_RESAMPLES
@@ -76,7 +76,8 @@ def _people(findings: Findings) -> Iterator[str]:
     if len(set(map(tuple, batteries.values()))) > 1:
         yield "Between cohorts with different batteries, each one's own component was used, with an SD of 1."
     if findings.adjust_for:
-        yield f"The outcome was adjusted for {listed(findings.adjust_for)} by a linear model of each training set."
+        people = "these people" if findings.site_summary else "each training set"
+        yield f"The outcome was adjusted for {listed(findings.adjust_for)} by a linear model of {people}."
 
 
 def _model(name: str, model: FittedModel) -> str:
@@ -207,10 +208,10 @@ def _inference(findings: Findings) -> Iterator[str]:
             each = count(n_each, "split") if protocol.uses_splits else "every repeat"
         schemes, how = set(findings.summary["scheme"]), []
         how += [f"each refitted everything on {each}"] * ("cv" in schemes)
-        if findings.outcome_kind != "continuous" and "external" in schemes:
-            how.append("in an external cohort its own outcomes were permuted against the finished model")
-        elif "external" in schemes and any(has_masks(findings, name) for name in findings.summary["model"]):
-            how.append("for given masks, an external cohort's own outcomes were permuted against the finished model")
+        frozen = [name for name in findings.summary["model"].unique() if permutes_tested(findings, name)]
+        if frozen and "external" in schemes:
+            which = "the finished model" if len(frozen) == findings.summary["model"].nunique() else listed(frozen)
+            how.append(f"in an external cohort its own outcomes were permuted against {which}")
         permutations = count(protocol.permutations, "permutation")
         yield f"One-sided p-values came from {permutations} of {what}{limits}; {', and '.join(how)}."
     yield (

@@ -4,9 +4,6 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from crosscohort.errors import count
 from crosscohort.report import figures, words
 from crosscohort.report.cpm import cpm_sections
 from crosscohort.report.cpm.lookup import edge_set_name, variant_name
@@ -17,6 +14,7 @@ from crosscohort.report.lookup import hardest, of_trial, outcome_of, tested_coho
 from crosscohort.report.maps import map_sections
 from crosscohort.report.methods import methods
 from crosscohort.report.risk.content import risk_content
+from crosscohort.report.templating import templates
 from crosscohort.report.verdict import verdicts
 from crosscohort.validation.findings import Findings
 
@@ -30,28 +28,24 @@ def render(findings: Findings, title: str, jobs: int = 1) -> dict[str, bytes]:
     content["maps"] = map_sections(findings, gallery)
     content["cpm"], content["in_brief"] = cpm_sections(findings, gallery), in_brief(findings)
     gallery.draw_all(jobs if len(gallery) >= WORTH_WORKERS else 1)
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     paragraphs, references = methods(findings)
-    page = environment.get_template("continuous.html" if is_continuous else "risk.html").render(
-        title=title,
-        findings=findings,
-        verdicts=verdicts(findings),
-        flows=flows(findings.tables["cohorts"], findings.exclusions),
-        paragraphs=paragraphs,
-        references=references,
-        url=gallery.url,
-        words=words,
-        count=count,
-        variant_name=variant_name,
-        edge_set_name=edge_set_name,
-        trial_name=partial(words.trial_name, one_cohort=len(findings.tables["cohorts"]) == 1),
-        **content,
+    page = (
+        templates()
+        .get_template("continuous.html" if is_continuous else "risk.html")
+        .render(
+            title=title,
+            findings=findings,
+            simulated=findings.simulated,
+            verdicts=verdicts(findings),
+            flows=flows(findings.tables["cohorts"], findings.exclusions),
+            paragraphs=paragraphs,
+            references=references,
+            url=gallery.url,
+            variant_name=variant_name,
+            edge_set_name=edge_set_name,
+            trial_name=partial(words.trial_name, one_cohort=len(findings.tables["cohorts"]) == 1),
+            **content,
+        )
     )
     return {"report.html": page.encode()} | gallery.files
 

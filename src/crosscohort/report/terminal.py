@@ -17,11 +17,12 @@ from crosscohort.report.flow import flows
 from crosscohort.report.risk.lookup import untouched
 from crosscohort.report.risk.methods import outcome
 from crosscohort.report.verdict import verdicts
-from crosscohort.report.words import interval, number, p_value, short_name, trial_name
+from crosscohort.report.words import Verdict, interval, number, p_value, short_name, trial_name
 from crosscohort.study.loading import Loaded
 from crosscohort.validation.engine import Advance, Progress
-from crosscohort.validation.evaluate import Evaluation, describe
+from crosscohort.validation.evaluate import Evaluation
 from crosscohort.validation.findings import COLUMNS, TRIAL, Findings
+from crosscohort.validation.gathering import describe
 
 SIMULATED = "These data are simulated."
 MOST_BARS, MOST_ROWS = 12, 20
@@ -72,6 +73,15 @@ def show_results(findings: Findings) -> None:
         lines += [verdict.headline, *verdict.evidence * tests.empty, *(f"  - {doubt}" for doubt in verdict.doubts)]
     lines += [f"{title}: {text}" for _, title, text in in_brief(findings)]
     console.print("\n".join(lines), soft_wrap=True)
+
+
+def show_verdict(verdict: Verdict, simulated: bool) -> None:
+    lines = [SIMULATED] * simulated + [
+        verdict.headline,
+        *verdict.evidence,
+        *(f"  - {doubt}" for doubt in verdict.doubts),
+    ]
+    _console().print("\n".join(lines), soft_wrap=True)
 
 
 def show_plan(loaded: Loaded) -> None:

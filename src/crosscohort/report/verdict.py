@@ -11,7 +11,7 @@ import pandas as pd
 from crosscohort.errors import count, listed
 from crosscohort.report import doubts, lookup
 from crosscohort.report.cpm.summaries import of_fingerprints
-from crosscohort.report.lookup import has_permutations, outcome_of, predicts
+from crosscohort.report.lookup import has_permutations, of_trial, outcome_of, pick, predicts
 from crosscohort.report.risk.verdict import risk_verdicts
 from crosscohort.report.words import WHERE, Verdict, interval, number, p_phrase, span, trial_name
 from crosscohort.stats.significance import q_values
@@ -92,8 +92,8 @@ def _evidence(findings: Findings, row: Any) -> str:
     text += f" ({'; '.join(sureness)})." if sureness else "."
     if lookup.changes_outcome(findings, row):
         return f"{text} The model was trained on {outcome_of(findings, row.train)}, so its errors are on another scale."
-    error, guess = lookup.score(findings, row, "mae"), lookup.baseline_error(findings, row, "training mean")
+    error, guess = lookup.score(findings, row, "mae"), pick(of_trial(findings.tables["baselines"], row), metric="mae")
     return (
         f"{text} A prediction is off by {number(error.value, 'mae')} on average, "
-        f"against {number(guess.value, 'mae')} for guessing the training mean."
+        f"against {number(guess.value, 'mae')} for guessing the {guess.baseline}."
     )

@@ -27,6 +27,7 @@ METRIC_NAMES = {
     "balanced_accuracy": "balanced accuracy",
     "oe_ratio": "ratio of observed to expected events",
     "brier": "Brier score",
+    "calibration_slope": "calibration slope",
 }
 IN_OUTCOME_UNITS = ("rmse", "mae", "mean_error", "ratio")
 IN_PERCENT = ("sensitivity", "specificity", "balanced_accuracy", "ppv", "npv", "ece", "identification_rate")
@@ -78,8 +79,8 @@ def short_name(metric: str) -> str:
 
 
 def chance_of(metric: str) -> float:
-    """What a deciding score is without prediction."""
-    return 0 if metric.startswith("pearson") else 0.5
+    """What a deciding score is without prediction, and a score of calibration without fault."""
+    return 0 if metric.startswith("pearson") else 1 if metric in ("oe_ratio", "calibration_slope") else 0.5
 
 
 def score_name(metric: str) -> str:

@@ -38,3 +38,28 @@ def leave_site_out_half_width(pooled: Pooled, n_sites: int) -> np.ndarray:
     """Half the width of a 95% interval for the mean of sites that were left out in turn."""
     hartung_knapp = stats.t.ppf(0.975, n_sites - 1) * np.sqrt(np.maximum(pooled.hartung_knapp, 1))
     return pooled.standard_error * np.maximum(1.96 * SHARED_TRAINING, hartung_knapp)
+
+
+class Spread(NamedTuple):
+    """Of independent sites, on the scale of their estimates."""
+
+    mean: float
+    low: float
+    high: float
+    next_low: float  # the 95% prediction interval for a new site; NaN with two sites
+    next_high: float
+    tau: float  # the SD between sites
+    i_squared: float
+    p_heterogeneity: float  # of Cochran's Q
+
+
+def random_effects(estimates: np.ndarray, variances: np.ndarray) -> Spread:
+    """REML, with Hartung and Knapp's interval; where sites agree by luck, no narrower than the usual one."""
+    pooled, n_sites, weights = reml(estimates, variances), len(estimates), 1 / variances
+    mean, error, between = float(pooled.mean), float(pooled.standard_error), float(pooled.between_variance)
+    reach = error * max(stats.t.ppf(0.975, n_sites - 1) * np.sqrt(pooled.hartung_knapp), stats.norm.ppf(0.975))
+    next_reach = max(stats.t.ppf(0.975, n_sites - 2) * np.sqrt(between + error**2), reach) if n_sites > 2 else np.nan
+    q = weights @ (estimates - np.average(estimates, weights=weights)) ** 2
+    typical = (n_sites - 1) * weights.sum() / (weights.sum() ** 2 - weights @ weights)
+    ends = mean - reach, mean + reach, mean - next_reach, mean + next_reach
+    return Spread(mean, *ends, between**0.5, between / (between + typical), float(stats.chi2.sf(q, n_sites - 1)))

@@ -1,6 +1,7 @@
 """One cohort of a study, from its files."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,13 @@ from crosscohort.data.atlas import Atlas, read_atlas
 from crosscohort.data.cohort import Cohort, Exclusion, exclusions, scan_scope
 from crosscohort.data.connectomes import Storage, read_connectomes, stream_connectomes
 from crosscohort.data.edges import Layout, mark_missing_nodes
-from crosscohort.data.filters import Rule, reasons_to_leave_out
+from crosscohort.data.filters import Rule, reasons_to_leave_out, wording
 from crosscohort.data.named_atlases import is_named, named_atlas
 from crosscohort.data.outcomes import event_flags, event_times, value_keys
 from crosscohort.data.people import People
 from crosscohort.data.population import Population, pieces
 from crosscohort.data.tables import USUAL_ID, Table, column_key
-from crosscohort.errors import InputError, Problems
+from crosscohort.errors import InputError, Problems, listed
 from crosscohort.models.routing import covariates_named
 from crosscohort.stats.splits import codes
 from crosscohort.study.file import CohortSpec, Study
@@ -76,9 +77,17 @@ class Source:
 
     def _read_atlas(self, name: str) -> Atlas:
         if is_named(name, self.folder):
-            return named_atlas(name)
+            return replace(named_atlas(name), name=name.casefold())
         self.files.append(self.folder / name)
-        return Atlas(read_atlas(self.folder / name, self.data.missing))
+        return Atlas(read_atlas(self.folder / name, self.data.missing), name=Path(name).stem)
+
+    def eligibility(self) -> str:
+        """The filters in words."""
+        rules = [
+            f"{column} is {'not ' * (not keep)}{wording(self.people, column, rule, self.is_site(column))}"
+            for column, rule, keep in self.study.cohorts[self.name].filters
+        ]
+        return f"People whose {listed(rules)}." * bool(rules)
 
     def exclusions(self) -> list[Exclusion]:
         """People with no row left, and the lost scans of the others. A session that is not wanted is no loss."""
@@ -118,7 +127,7 @@ def read_cohort(study: Study, name: str, files: list[Path]) -> tuple[Cohort, fro
     }
     families, sites = source.read(data.family, "labels"), source.read(data.site)
     covariates = {column: source.read(column, reader) for column, reader in readers.items()}
-    features = {column: source.read(column) for column in data.features if spec.outcome}
+    features = {column: source.read(column) for column in data.features if data.role != "retest"}
     for column in filter(source.people.is_session, (*readers, *features)):
         source.problems.add(
             f"{study.path}: '{column}' is the session, and a person's scans are averaged, so it is no covariate. For "
@@ -166,6 +175,7 @@ def read_cohort(study: Study, name: str, files: list[Path]) -> tuple[Cohort, fro
             centre_on=centre_on[rows] if centring else None,
             higher_is_better=outcome.higher_is_better,
             atlas=source.atlas,
+            population=data.population or source.eligibility(),
         )
     source.problems.raise_any()
     return cohort, frozenset(value_keys(table.iloc[:, 0]) if is_event else ())

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from crosscohort.analyses.contract import Analysis
 from crosscohort.data.filters import Rule
 from crosscohort.data.text import read_text
 from crosscohort.errors import InputError, Problems, suggest
+from crosscohort.models.files import FittedModel
 from crosscohort.models.kinds import KINDS, kind_of
 from crosscohort.models.risk.published import Published
 from crosscohort.study.schema import BaseOptions, Data, ModelFiles, Outcome, Top
@@ -71,6 +72,29 @@ def read_study(path: Path) -> Study:
     raise InputError(*problems.found)
 
 
+def read_for_model(path: Path, cohort: str | None, model: FittedModel, needs_outcome: bool) -> Study:
+    """One cohort of a study, with what a finished model reads of it.
+
+    The study's own models and analyses are left aside.
+    """
+    text, problems = read_text(path), Problems()
+    with problems.gather(str(path)):
+        top = Top.parse(_load(text), "").model_copy(update={"models": {}, "base_models": {}, "analyses": {}})
+        names = list(top.cohorts or ["all"])
+        if cohort not in names and (cohort or len(names) > 1):
+            lead = f"there is no cohort '{cohort}'." if cohort else "it has several cohorts. Name one with --cohort."
+            raise InputError(f"{lead} {suggest(cohort or '', names)}")
+        name = cohort or names[0]
+        own = top.cohorts.get(name, {}) | {"role": "test", "features": list(model.columns)}
+        own |= {"connectomes": None} if model.is_clinical else {}
+        spec = _cohort(top, name, own, needs_outcome, needs_connectomes=False)
+        protocol = Protocol.parse(top.validation if spec.outcome else {}, "[validation]")
+        if spec.outcome:
+            spec = replace(spec, outcome=spec.outcome.model_copy(update={"adjust_for": model.manifest["adjust_for"]}))
+        return Study(path, top.title or path.stem, top.seed, top.simulated, {name: spec}, {}, protocol, {}, {})
+    raise InputError(*problems.found)
+
+
 def _load(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
@@ -89,7 +113,7 @@ def _parse(path: Path, raw: dict[str, Any]) -> Study:
         top = Top.parse({key: value for key, value in raw.items() if key in Top.model_fields}, "")
         for name in top.cohorts or ["all"]:
             with problems.gather():
-                cohorts[name] = _cohort(top, name)
+                cohorts[name] = _of_its_role(top, name)
         for name, options in top.models.items():
             with problems.gather():
                 models[name] = _model(name, options, top.seed)
@@ -108,18 +132,28 @@ def _parse(path: Path, raw: dict[str, Any]) -> Study:
     return Study(path, top.title or path.stem, top.seed, top.simulated, cohorts, models, protocol, analyses, bases)
 
 
-def _cohort(top: Top, name: str) -> CohortSpec:
-    problems, own = Problems(), top.cohorts.get(name, {})
-    place = f"[cohorts.{name}]" if top.cohorts else "[data]"
-    tables = []
+def _of_its_role(top: Top, name: str) -> CohortSpec:
+    own, has_fingerprint = top.cohorts.get(name, {}), "fingerprint" in top.analyses
+    if not top.models and (top.base_models or has_fingerprint):  # nothing needs an outcome
+        is_named = any(options.get("cohort", "all") == name for options in top.base_models.values())
+        own = own | {"role": "base" if is_named or not has_fingerprint else "retest"}
+    needs_outcome = (top.data | own).get("role") not in ("base", "retest")
+    only_formulas = all(
+        issubclass(KINDS.get(str(options.get("kind", key)), object), Published) for key, options in top.models.items()
+    )
+    has_predictors = (top.data | own).get("features") or only_formulas
+    spec = _cohort(top, name, own, needs_outcome, needs_connectomes=not (has_predictors and needs_outcome))
+    if spec.data.role == "retest" and not (spec.data.session and has_fingerprint):
+        raise InputError(f"Cohort '{name}' has no outcome, so it needs `session` and an [analyses.fingerprint].")
+    return spec
+
+
+def _cohort(top: Top, name: str, own: dict[str, Any], needs_outcome: bool, needs_connectomes: bool) -> CohortSpec:
+    """`own` are its keys, on top of those of `[data]`."""
+    problems, place, tables = Problems(), f"[cohorts.{name}]" if top.cohorts else "[data]", []
     for raw, where in ((top.data, "[data]"), (own, place)):
         with problems.gather():
             tables.append(Data.parse(raw, where))
-    if not top.models and (top.base_models or "fingerprint" in top.analyses):  # nothing needs an outcome
-        is_named = any(options.get("cohort", "all") == name for options in top.base_models.values())
-        own = own | {"role": "base" if is_named or "fingerprint" not in top.analyses else "retest"}
-    role = (top.data | own).get("role")
-    needs_outcome = role not in ("base", "retest")
     with problems.gather():
         given = (top.data | own).get("outcome")
         if not needs_outcome:
@@ -138,16 +172,11 @@ def _cohort(top: Top, name: str) -> CohortSpec:
     data = Data.parse(top.data | own, place)
     if not data.table:
         problems.add(f'{place} needs `table`, such as table = "participants.tsv".')
-    only_formulas = all(
-        issubclass(KINDS.get(str(own.get("kind", key)), object), Published) for key, own in top.models.items()
-    )
-    if not (data.connectomes or ((data.features or only_formulas) and needs_outcome)):
+    if needs_connectomes and not data.connectomes:
         problems.add(
             f'{place} needs `connectomes`, such as connectomes = "matrices/{{id}}.tsv", '
             'or `features`, such as features = ["age", "sex"].'
         )
-    if role == "retest" and not (data.session and "fingerprint" in top.analyses):
-        problems.add(f"{place} has no outcome, so it needs `session` and an [analyses.fingerprint].")
     problems.raise_any()
     filters = [
         (column, rule, keep)

@@ -53,6 +53,20 @@ def require_room(folder: Path, names: Iterable[str]) -> None:
         )
 
 
+def write_file(path: Path, text: str, mark: str) -> None:
+    """Whole or not at all. It replaces only a file that has this mark of being one of its kind."""
+    require_own(path, mark)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".crosscohort-", dir=path.parent) as stage:
+        (Path(stage) / path.name).write_bytes(text.encode())
+        (Path(stage) / path.name).replace(path)
+
+
+def require_own(path: Path, mark: str) -> None:
+    if os.path.lexists(path) and not (path.is_file() and mark.encode() in path.read_bytes()):
+        raise InputError(f"{path} is in the way, and is not what this command writes. Choose another name with -o.")
+
+
 def publish(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any]) -> None:
     """Put these files, by relative name, in place of the last run's."""
     require_room(folder, files)

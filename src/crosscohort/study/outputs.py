@@ -16,6 +16,7 @@ from crosscohort.study.file import Study
 from crosscohort.study.folder import checksum, last_record
 from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings
 from crosscohort.validation.protocol import Protocol
+from crosscohort.validation.trials import PUBLISHED
 
 FORMULA = re.compile(r"(?!-?\d+\.?\d*$)[=+\-@\t\r]")
 LIBRARIES = ("crosscohort", "numpy", "scipy", "pandas", "scikit-learn", "numba")
@@ -39,7 +40,7 @@ def mask_path(model: str, cohort: str, sign: str) -> str:
 
 def expected_files(study: Study, folder: Path) -> list[str]:
     """What a run may write, as far as is known before it starts."""
-    models = [model_path(model, cohort) for model in study.models for cohort in study.cohorts]
+    models = [model_path(model, cohort) for model in study.models for cohort in (*study.cohorts, PUBLISHED)]
     models += [base_path(name, options.cohort) for name, options in study.base_models.items()]
     earlier = last_record(folder).get("crosscohort_files", ())
     drawn = [name for name in earlier if name.startswith(("figures/", "networks/"))]
@@ -67,6 +68,8 @@ def result_files(findings: Findings) -> dict[str, bytes]:
     tables |= {name: table for name, table in findings.tables.items() if len(table)}
     files = {table_path(name): to_csv(table) for name, table in tables.items()}
     models = {names: model for names, model in findings.models.items() if not model.not_storable}
+    if findings.site_summary:  # the model came from a file
+        return files
     files |= {base_path(name, base.about["cohort"]): base.to_bytes() for name, base in findings.base_models.items()}
     for names, networks in findings.networks.items():
         files |= {
@@ -83,11 +86,14 @@ def to_csv(table: pd.DataFrame) -> bytes:
     return safe.to_csv(index=False, float_format="%.10g", lineterminator="\n").encode()
 
 
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
 def provenance(findings: Findings) -> dict[str, Any]:
-    versions = {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
     models = {name: repr(model.estimator) for (name, _), model in findings.models.items()}
     study = {"models": models, "adjust_for": findings.adjust_for, "validation": findings.protocol.model_dump()}
-    return {"study": study, "seed": findings.seed, "simulated": findings.simulated, "versions": versions}
+    return {"study": study, "seed": findings.seed, "simulated": findings.simulated, "versions": versions()}
 
 
 def study_record(study: Study, protocol: Protocol, inputs: Iterable[Path]) -> dict[str, Any]:

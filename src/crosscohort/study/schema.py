@@ -77,6 +77,7 @@ class Data(Options):
     edge_order: Literal["upper", "lower"] | None = None
     atlas: str | None = None
     max_missing_nodes: float = Field(0.1, ge=0, le=1)
+    population: str = ""
     role: Literal["test", "retest", "base"] | None = None
     outcome: dict[str, Any] | None = None
 

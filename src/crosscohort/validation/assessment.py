@@ -266,11 +266,11 @@ def confounds_of(engine: Engine, predict: Callable[[Engine, np.ndarray, np.ndarr
         present = table.notna().all(axis=1).to_numpy()
         folds = trial.folds[:, present]
         n_train = present.sum() - max(np.bincount(own[own >= 0], minlength=1).max() for own in folds)
-        n_train = np.inf if trial.is_of_published else n_train
+        n_train = np.inf if trial.is_test_only else n_train
         if min(n_train, (trial.scored & present).sum()) >= FEWEST_TO_TEST and (folds >= 0).any(axis=1).all():
             columns = design_matrix(table)
             alone = None
-            if not trial.is_of_published and _can_predict(trial, columns, present):
+            if not trial.is_test_only and _can_predict(trial, columns, present):
                 alone = predict(engine, columns, present)
             found.append(Confound(name, columns, present, alone))
     return found

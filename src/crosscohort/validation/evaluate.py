@@ -8,7 +8,6 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 from threadpoolctl import threadpool_limits
 
@@ -17,13 +16,13 @@ from crosscohort.data.outcomes import OutcomeKind
 from crosscohort.errors import InputError, Problems, some
 from crosscohort.models import routing
 from crosscohort.models.files import FittedModel
+from crosscohort.models.manifest import of_validation
 from crosscohort.models.risk.published import Published
-from crosscohort.stats.significance import q_values
-from crosscohort.stats.survival import AT_ONCE, as_events, overall_rate, status_at
 from crosscohort.validation.assessment import Assessment, baselines, companion_rows, comparisons, confounds_of
 from crosscohort.validation.engine import Engine, Progress, null_schedule, silently
 from crosscohort.validation.enrolment import Enrolled, adjusted_outcome
-from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings, Ledger
+from crosscohort.validation.findings import Findings, Ledger
+from crosscohort.validation.gathering import gather
 from crosscohort.validation.pairing import refuse_unlike_outcomes
 from crosscohort.validation.planning import make_plan
 from crosscohort.validation.protocol import Protocol
@@ -163,27 +162,19 @@ class Evaluation:
     def run(self, jobs: int = -1, progress: Progress = silently) -> Findings:
         if jobs == 0 or jobs < -1:
             raise InputError(f"jobs must be a number of cores, or -1 for all; got {jobs}.")
-        plan, further, everyone = self.plan, self.further, [*self.cohorts, *self.retests]
+        plan, further = self.plan, self.further
         with threadpool_limits(1):  # the cores are shared out by batch, and sums keep one order
             if self.lineup:
                 ledger, fitted = RiskRun(self.lineup, plan, self.protocol, self.seed, jobs, progress).run()
             else:
                 ledger, fitted = self._run_continuous(jobs, progress)
-            tables = {name: ledger.table(name) for name in COLUMNS} | describe(plan)
-            tables["comparisons"]["q"] = q_values(tables["comparisons"]["p"].to_numpy())
-            findings = Findings(
-                **{name: tables.pop(name) for name in MAIN_TABLES},
-                tables=tables,
-                models=fitted,
-                notes=list(plan.notes),
-                protocol=self.protocol,
-                adjust_for=list(self.adjust_for),
-                seed=self.seed,
-                simulated=any(cohort.simulated for cohort in everyone),
-                outcome_kind=self.kind,
-                horizon=everyone[0].follow_up if everyone else None,
-                atlas=next((cohort.atlas for cohort in everyone if cohort.atlas), None),
-            )
+            findings = gather(plan, ledger, fitted, self.protocol, self.adjust_for, self.seed)
+            for (name, cohort), model in fitted.items():
+                own = (
+                    table[(table["model"] == name) & (table["train"] == cohort)]
+                    for table in (findings.summary, findings.metrics)
+                )
+                model.manifest.update(name=name, validation=of_validation(*own))
             for job in further:
                 job.run(findings, jobs, progress)
         return findings
@@ -210,7 +201,7 @@ class Evaluation:
         cohort, y = people.cohort, adjusted_outcome(people.cohort, self.adjust_for)
         model = Lineup.of({"": model}, [cohort], self.seed).models[""] if self.lineup else model
         metadata = routing.metadata_for(model, cohort.covariates, people.families, people.sites)
-        return FittedModel.of(routing.fit(model, cohort.X, y, metadata), cohort, list(self.adjust_for))
+        return FittedModel.of(routing.fit(model, cohort.X, y, metadata), cohort, y, self.adjust_for)
 
 
 def _run_trial(engine: Engine, models: Mapping[str, Any], progress: Progress, ledger: Ledger) -> None:
@@ -237,40 +228,3 @@ def _run_trial(engine: Engine, models: Mapping[str, Any], progress: Progress, le
                 "companions", trial.names | {"model": name, "companion": label}, companion_rows(assessment, beside)
             )
     ledger.add("comparisons", trial.names, comparisons(assessments, trial, among=list(assessments)))
-
-
-def describe(plan: Plan) -> dict[str, pd.DataFrame]:
-    """The tables that need no model."""
-    cohorts, participants = [], []
-    for people in (*plan.cohorts, *(Enrolled(cohort, []) for cohort in plan.retests)):
-        cohort = people.cohort
-        sizes = len(cohort), people.families.max() + 1, people.sites.max() + 1, cohort.n_features
-        incomplete = np.isnan(cohort.X).any(axis=1)
-        incomplete |= False if cohort.features is None else cohort.features.isna().any(axis=1).to_numpy()
-        role = cohort.role or "train and test"
-        cohorts.append(
-            (
-                cohort.name,
-                role,
-                cohort.outcome,
-                *sizes,
-                incomplete.sum(),
-                *_of_outcome(cohort),
-                len(cohort.by_session) or 1,
-            )
-        )
-        sites = [""] * len(cohort) if cohort.sites is None else cohort.sites
-        participants += [(cohort.name, str(i), str(site)) for i, site in zip(cohort.ids, sites, strict=True)]
-    found: dict[str, Any] = {"cohorts": cohorts, "participants": participants, "twins": plan.twins}
-    found["exclusions"] = [*(own for cohort in plan.retests for own in cohort.exclusions), *plan.exclusions]
-    return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in found.items()}
-
-
-def _of_outcome(cohort: Cohort) -> tuple[float, ...]:
-    """Mean, SD, and the numbers with the event and lost by the horizon. An event's mean is its risk."""
-    if cohort.role == "retest":
-        return (np.nan,) * 4
-    if cohort.kind == "continuous":
-        return 0 if cohort.tests else cohort.y.mean(), cohort.y.std(ddof=1), np.nan, np.nan
-    y, horizon = as_events(cohort.y), cohort.horizon or AT_ONCE
-    return overall_rate(y, horizon), np.nan, cohort.happened.sum(), np.sum(status_at(y, horizon).weights == 0)

@@ -137,6 +137,7 @@ class Findings:
     horizon: Duration | None
     atlas: Atlas | None = None
     base_models: dict[str, BaseModel] = field(default_factory=dict)
+    site_summary: str = ""  # as JSON, where a finished model was tested
     networks: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
 
     @property

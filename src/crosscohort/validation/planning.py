@@ -67,7 +67,7 @@ def make_plan(
                 plan.notes += unlike_features(train.cohort, test.cohort)
                 plan.trials += _external(plan, train, test)
     problems.raise_any()
-    plan.trials.sort(key=lambda trial: (HARDEST_FIRST.index(trial.kind), not trial.is_of_published))
+    plan.trials.sort(key=lambda trial: (HARDEST_FIRST.index(trial.kind), not trial.is_test_only))
     plan.notes = list(dict.fromkeys(plan.notes))
     return plan
 

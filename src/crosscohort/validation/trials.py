@@ -35,14 +35,15 @@ class Trial:
     scored: np.ndarray  # (n_people,) bool; the others are predicted, but count in no score
     design: str  # in words
     update: str = ""
+    origin: str = PUBLISHED  # what a finished model was trained on, where the trial has only the people to test it
 
     @property
-    def is_of_published(self) -> bool:
+    def is_test_only(self) -> bool:
         return self.kind == "external" and len(self.cohorts) == 1
 
     @property
     def names(self) -> dict[str, str]:
-        train = PUBLISHED if self.is_of_published else self.cohorts[0].name
+        train = self.origin if self.is_test_only else self.cohorts[0].name
         scheme = SCHEMES[self.kind] + f"+{self.update}" * bool(self.update)
         return {"train": train, "test": self.cohorts[-1].name, "scheme": scheme}
 

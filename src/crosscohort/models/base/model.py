@@ -1,6 +1,5 @@
 """A frozen base model: NumPy layers, and the connectomes that they expect."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,14 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from crosscohort.data.edges import Layout
 from crosscohort.data.named_atlases import SUBCORTEX
 from crosscohort.data.population import pieces
-from crosscohort.data.text import require_file
 from crosscohort.errors import InputError, some
+from crosscohort.models import container
 
 FORMAT = 1
 SCHAEFER_419 = "schaefer419"
@@ -136,23 +133,12 @@ class BaseModel:
 
     def to_bytes(self) -> bytes:
         arrays, manifest = self.parts()
-        return save(arrays, {"crosscohort_base": json.dumps({"format": FORMAT, "base": manifest})})
+        return container.to_bytes(container.BASE, {"format": FORMAT, "base": manifest}, arrays)
 
 
 def read_base_model(path: Path) -> BaseModel:
-    try:
-        with safe_open(require_file(path), "numpy") as file:
-            if "crosscohort" in (metadata := file.metadata() or {}):
-                raise InputError(f"{path} is a finished model, not a base model. Those are called base-*.safetensors.")
-            manifest = json.loads(metadata["crosscohort_base"])
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if manifest["format"] > FORMAT:
-            raise InputError(f"{path} was written by a later crosscohort. Upgrade to open it.")
+    with container.opened(path, container.BASE, FORMAT) as (manifest, arrays):
         return BaseModel.from_parts(arrays, manifest["base"])
-    except InputError:
-        raise
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a whole base model file ({error}). Copy it again.") from None
 
 
 def _not_schaefer_419(names: Sequence[str]) -> str:

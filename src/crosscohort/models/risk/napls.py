@@ -21,6 +21,7 @@ POSSIBLE = {
     "life_events": (0, 31),
     "trauma": (0, 6),
 }
+UNCOUNTED = 2  # the highest rating of P1 and P2 that adds nothing
 WHOLE = ("p1", "p2", "family_history")
 # The NAPLS-2 sample's, from Table 2 of Koutsouleris et al. (2021).
 MEANS = {"age": 18.53, "bacs": 56.81, "hvlt": 25.57, "gfs_decline": 0.741, "family_history": 0.161}
@@ -40,6 +41,7 @@ class Napls2(Published):
     """
 
     caution = "NAPLS-2 is a research tool, for people aged 12 to 35 who have a psychosis-risk syndrome on the SIPS."
+    outcome = "psychosis"
     time_unit, usual_horizon = "years", 2
     constant = 1.5251292
     baseline_survival = {1: 0.9022808, 2: 0.8706555}
@@ -94,9 +96,12 @@ class Napls2(Published):
         if name in ("bacs", "hvlt") and len(odd := values[(values < 5) & (values % 1 != 0)]):
             raise InputError(f"'{name}' must be the raw score, but looks like a z-score for id {some(odd.index)}.")
 
+    def summands(self, term: str) -> dict[str, float | None]:
+        return dict.fromkeys(("p1", "p2"), UNCOUNTED) if term == "p1_p2" else super().summands(term)
+
     def _derive(self, values: pd.DataFrame) -> pd.DataFrame:
         """Ratings of 0 to 2 count as 0, and those of 3 to 6 as 1 to 4."""
-        return values.assign(p1_p2=(values[["p1", "p2"]] - 2).clip(lower=0).sum(axis=1))
+        return values.assign(p1_p2=(values[["p1", "p2"]] - UNCOUNTED).clip(lower=0).sum(axis=1))
 
 
 class Napls2Short(Napls2):

@@ -30,10 +30,6 @@ class Formula(RiskModel):
     def link(self) -> LinkName:
         return "logit" if self.baseline_survival is None else "cloglog"
 
-    @property
-    def not_storable(self) -> str:
-        return "it is a published formula"
-
     def fit(self, X: np.ndarray, y: Any = None) -> Self:
         baseline = 0 if self.baseline_survival is None else np.log(-np.log(self.baseline_survival))
         self.intercept_, self.slope_ = baseline + (self.source.constant or 0), 1
@@ -66,6 +62,7 @@ class Published(BaseEstimator):
 
     reads = "terms"
     caution = ""  # who the formula is meant for
+    outcome = ""  # where the formula itself says what it predicts
     usual_horizon: float | None = None  # for a binary outcome
 
     def __init__(
@@ -151,11 +148,15 @@ class Published(BaseEstimator):
         survival = found[0] if found else None
         return Formula(self, survival, self._cutoff_at(survival))
 
+    def ready(self, follow_up: Duration | None) -> Formula:
+        """The same, fitted, which takes no people."""
+        return self.at(follow_up).fit(np.empty((0, len(self.coefficients))))
+
     def _cutoff_at(self, baseline_survival: float | None) -> float | None:
         return self.cutoff
 
     def values(self, table: pd.DataFrame) -> pd.DataFrame:
-        return columns_of(table, self.inputs).apply(_numbers)
+        return columns_of(table, self.inputs).apply(as_numbers)
 
     def terms(self, table: pd.DataFrame, fill: bool = False) -> np.ndarray:
         """What the coefficients apply to: (n_people, n_terms). Messages name people by the table's index.
@@ -175,6 +176,10 @@ class Published(BaseEstimator):
     def _check_possible(self, name: str, values: pd.Series) -> None:
         """Raise an InputError for a value that nobody can have."""
 
+    def summands(self, term: str) -> dict[str, float | None]:
+        """The columns that add up to a term, each with the value up to which it counts for nothing, if there is one."""
+        return {term: None}
+
     def _derive(self, values: pd.DataFrame) -> pd.DataFrame:
         return values
 
@@ -186,17 +191,22 @@ class Published(BaseEstimator):
         """What is possible, but looks like a mistake."""
         return []
 
-    def risks(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Each person's risk, in a column for each time that has a baseline survival."""
+    def by_time(self) -> dict[float | None, Formula]:
+        """The fitted formula for each time that has a baseline survival; for None if no time is stated."""
         self.check_options()
-        terms, unit = self.terms(table), unit_of_time(self.time_unit)[0] if self.time_unit else ""
-        by_name: dict[str, float | None]
-        by_name = {f"risk_{time:g}{unit}" if time else "risk": s for time, s in self._survivals().items()}
-        formulas = {name: Formula(self, own, None).fit(terms) for name, own in (by_name or {"risk": None}).items()}
-        return pd.DataFrame({name: formula.predict(terms) for name, formula in formulas.items()}, table.index)
+        survivals: Mapping[Any, float | None] = self._survivals() or dict.fromkeys([None])
+        nobody = np.empty((0, len(self.coefficients)))
+        return {time: Formula(self, own, self._cutoff_at(own)).fit(nobody) for time, own in survivals.items()}
+
+    def risks(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Each person's risk, in a column for each of those times."""
+        formulas, unit = self.by_time(), unit_of_time(self.time_unit)[0] if self.time_unit else ""
+        terms = self.terms(table)
+        risks = {f"risk_{time:g}{unit}" if time else "risk": own.predict(terms) for time, own in formulas.items()}
+        return pd.DataFrame(risks, table.index)
 
 
-def _numbers(column: pd.Series) -> pd.Series:
+def as_numbers(column: pd.Series) -> pd.Series:
     """Yes and no count as 1 and 0."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float)

@@ -56,10 +56,6 @@ class Stack(TableModel):
     def tuned(self) -> tuple[str, ...]:
         return ("C",)
 
-    @property
-    def not_storable(self) -> str:
-        return "a model file holds one model, not a stack"
-
     def _search(self, assess: Assess) -> Setting:
         return halving_search([np.array(CS)], assess) if self.learner == "svm" else assess([(C,) for C in CS])
 

@@ -132,7 +132,7 @@ def _of_cohorts(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:
     n_predictors = {
         cohort: model.manifest["n_features"]
         for (name, cohort), model in findings.models.items()
-        if cohort != PUBLISHED and model.is_clinical and name in names
+        if cohort != PUBLISHED and model.manifest["columns"] and name in names
     }
     per_predictor = np.minimum(n_events, n_others) / pd.Series(n_predictors, dtype=float)
     if len(few := per_predictor[per_predictor < ENOUGH_PER_PREDICTOR].round(1)):

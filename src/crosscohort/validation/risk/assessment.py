@@ -101,8 +101,6 @@ def baselines(engine: RiskEngine) -> Iterator[Row]:
     risks = np.zeros(folds.shape)
     for run, partition in enumerate(folds):
         for _, train, test in each_split(partition):
-            risks[run, test] = overall_rate(y[test if engine.trial.is_of_published else train], engine.horizon)
+            risks[run, test] = overall_rate(y[test if engine.trial.is_test_only else train], engine.horizon)
     scores = RiskAssessment(engine, engine.holding(0 * risks, risks, np.full(folds.shape, np.nan), folds), {}).scores
-    yield row(
-        "brier", scores.estimate("brier"), baseline="own risk" if engine.trial.is_of_published else "training risk"
-    )
+    yield row("brier", scores.estimate("brier"), baseline="own risk" if engine.trial.is_test_only else "training risk")

@@ -70,7 +70,7 @@ class Carried:
         return found
 
     def _derivation_means(self, name: str) -> np.ndarray:
-        if self.trial.is_of_published:
+        if self.trial.is_test_only:
             source = self.fitted[name].source
             return np.array([source.known_means[term] for term in source.coefficients])
         return column_means(self.lineup.inputs(name, self.trial.cohorts[0]))

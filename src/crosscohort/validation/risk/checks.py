@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from crosscohort.data.cohort import Cohort
+from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.errors import Problems, count, some
 from crosscohort.validation.protocol import Protocol
-from crosscohort.validation.risk.lineup import Lineup, named_columns
+from crosscohort.validation.risk.lineup import Lineup
 from crosscohort.validation.trials import Plan
 
 
@@ -36,11 +36,11 @@ def notes(lineup: Lineup, plan: Plan, protocol: Protocol) -> Iterator[str]:
             yield f"{name} got no percentile update: a formula comes with no distribution of risks."
         for cohort in (people.cohort for people in plan.cohorts):
             yield from (
-                f"In cohort {cohort.name}, {own}" for own in _of_formula(name, lineup.models[name].source, cohort)
+                f"In cohort {cohort.name}, {own}" for own in of_formula(name, lineup.models[name].source, cohort)
             )
 
 
-def _of_formula(name: str, source: Any, cohort: Cohort) -> Iterator[str]:
+def of_formula(name: str, source: Any, cohort: Cohort) -> Iterator[str]:
     table = named_columns(cohort)
     yield from (own[0].lower() + own[1:] for own in source.suspicions(table))
     for column, n_people in source.extrapolated(table).value_counts().drop("", errors="ignore").items():

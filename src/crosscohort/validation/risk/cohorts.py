@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from crosscohort.data.cohort import Cohort
+from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.features import Encoding, columns_of
 from crosscohort.data.tables import column_key
 from crosscohort.stats.significance import q_values
 from crosscohort.stats.survival import as_events
 from crosscohort.validation.assessment import Row
-from crosscohort.validation.risk.lineup import named_columns
 from crosscohort.validation.trials import Plan
 
 MOST_VARIABLES = 60

@@ -80,7 +80,7 @@ class RiskRun:
     def _carry(self, engine: RiskEngine) -> None:
         trial = engine.trial
         fitted = self._finished.estimators[trial.names["train"]]
-        names = self.lineup.published if trial.is_of_published else self.lineup.trained
+        names = self.lineup.published if trial.is_test_only else self.lineup.trained
         carried, updates = Carried(self.lineup, fitted, trial, self.seed), ["", *self.protocol.recalibrate]
         advance = self._step(names, trial, len(updates))
         for update in updates:

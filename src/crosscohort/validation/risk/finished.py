@@ -50,13 +50,15 @@ class Finished:
         """By (model, cohort), in the study's order."""
         lineup, anyone = self.lineup, self.plan.cohorts[0].cohort
         found = {
-            (name, PUBLISHED): FittedModel.of_formula(self.estimators[PUBLISHED][name], anyone)
+            (name, PUBLISHED): FittedModel.of_formula(
+                self.estimators[PUBLISHED][name], anyone.outcome, anyone.follow_up, anyone.simulated
+            )
             for name in lineup.published
         }
         for name, cohort, model in self._trained():
             bases = [found[base, PUBLISHED if base in lineup.published else cohort.name] for base in lineup.bases(name)]
             encoding = None if bases or lineup.inputs(name, cohort) is cohort.X else lineup.encoding
-            found[name, cohort.name] = FittedModel.of(model, cohort, [], encoding, bases)
+            found[name, cohort.name] = FittedModel.of(model, cohort, cohort.y, (), encoding, bases)
         return dict(sorted(found.items(), key=lambda item: list(lineup.models).index(item[0][0])))
 
     def coefficients(self) -> Iterator[Row]:

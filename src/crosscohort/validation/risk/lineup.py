@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from crosscohort.data.cohort import Cohort
+from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.features import Encoding
 from crosscohort.errors import InputError, Problems, count, suggest
 from crosscohort.models.contract import ConnectomeRegressor
@@ -98,13 +98,6 @@ class Lineup:
             raise InputError(f"a clinical model takes at most {MOST_FEATURES:,} predictors; got {X.shape[1]:,}.")
         if self.reads(name) == "table":
             _refuse_outcome_as_feature(X, self.feature_names(name), cohort)
-
-
-def named_columns(cohort: Cohort) -> pd.DataFrame:
-    """The columns that a formula may name, by id."""
-    parts = [cohort.table] if cohort.features is not None or (cohort.feature_order and not cohort.layout) else []
-    table = pd.concat([*parts, cohort.covariates], axis=1)
-    return table.loc[:, ~table.columns.duplicated()].set_axis(cohort.ids)
 
 
 def with_some_input(cohort: Cohort, models: Mapping[str, Any]) -> Cohort:

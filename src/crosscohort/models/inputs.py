@@ -1,0 +1,174 @@
+"""New people's data in the form that a finished model takes, or a refusal that names the mismatch."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import squareform
+
+from crosscohort.data import edges
+from crosscohort.data.features import Encoding, columns_of, is_among
+from crosscohort.data.twins import ALIGNED, FEWEST_FEATURES
+from crosscohort.errors import InputError, some
+from crosscohort.stats.missing import column_means
+
+MOST_OVERSHOOT = 3  # lengths of the training range; a value further out is a code or a slip
+SAME_ATLAS = 0.7  # the mean connectomes of any two ABIDE sites correlate at least so much
+
+Manifest = Mapping[str, Any]
+
+
+class Given(NamedTuple):
+    """The arguments of `FittedModel.predict`."""
+
+    X: Any
+    values: str | None = None
+    edge_order: str | None = None
+    features: Any = None
+    extrapolate: bool = False
+
+    def table(self, columns: Collection[str]) -> pd.DataFrame:
+        """From a DataFrame, one person as a dict or Series, or an array with these columns in their order."""
+        given = self.X if self.features is None else self.features
+        if isinstance(given, pd.DataFrame):
+            return given
+        if isinstance(given, pd.Series | Mapping):
+            return pd.DataFrame(dict(given) if any(map(np.ndim, dict(given).values())) else [dict(given)])
+        if (rows := np.atleast_2d(np.array(given, dtype=object))).shape[1:] != (len(columns),):
+            raise InputError(f"The model takes a table with the columns {some(columns, most=20)}.")
+        return pd.DataFrame(rows, columns=list(columns)).infer_objects()
+
+
+def as_predictors(given: Given, manifest: Manifest) -> np.ndarray:
+    """For a model of the table: (n_people, n_features). Messages name people by the table's index."""
+    table = given.table(manifest["columns"])
+    encoded = Encoding(manifest["columns"]).encode(table)
+    if (is_empty := np.isnan(encoded).all(axis=1)).any():
+        raise InputError(f"Every predictor is missing for id {some(table.index[is_empty])}.")
+    _refuse_other_codes(table, manifest)
+    if not given.extrapolate:
+        _refuse_wild_values(table, manifest)
+    return encoded
+
+
+def overshoot(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """How far each numeric predictor lies outside the training range, in lengths of that range."""
+    ranges = {name: own for name, own in manifest["ranges"].items() if own[0] < own[1]}
+    values, (low, high) = columns_of(table, list(ranges)).astype(float), np.reshape(list(ranges.values()), (-1, 2)).T
+    return np.maximum(low - values, values - high).clip(lower=0) / (high - low)
+
+
+def extrapolated(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """Who lies outside the training people's range, or has a category that none of them had."""
+    unseen = {name: is_among(columns_of(table, [name])[name], levels) for name, levels in manifest["unseen"].items()}
+    return (overshoot(table, manifest) > 0).assign(**unseen)
+
+
+def _refuse_other_codes(table: pd.DataFrame, manifest: Manifest) -> None:
+    for name, codes in manifest["codes"].items():
+        found = sorted(columns_of(table, [name])[name].dropna().astype(float).unique())
+        if len(found) == 2 and found != codes:
+            ours, theirs = ("{:g}/{:g}".format(*own) for own in (codes, found))
+            raise InputError(f"'{name}' is coded {theirs}, but was {ours} among the training people. Code it alike.")
+
+
+def _refuse_wild_values(table: pd.DataFrame, manifest: Manifest) -> None:
+    for name, reach in overshoot(table, manifest).items():
+        if len(wild := table.index[(reach > MOST_OVERSHOOT).to_numpy()]):
+            low, high = manifest["ranges"][name]
+            raise InputError(
+                f"'{name}' is far outside the training range, {low:g} to {high:g}, for id {some(wild)}. If that is no "
+                "slip, code or other unit, go on with --extrapolate, or in Python with extrapolate=True."
+            )
+
+
+def as_features(given: Given, manifest: Manifest) -> np.ndarray:
+    """For a model of arrays that were passed in Python: (n_people, n_features)."""
+    if given.values or given.edge_order:
+        raise InputError("This model was fitted on arrays as they were given: pass X in that same form.")
+    X = given.X
+    if (labels := manifest["labels"]) and hasattr(X, "columns"):
+        if lacking := set(labels) - set(map(str, X.columns)):
+            raise InputError(f"X lacks the column {some(sorted(lacking))}.")
+        X = X.rename(columns=str)[labels]
+    return np.atleast_2d(X)
+
+
+def as_edges(given: Given, manifest: Manifest) -> np.ndarray:
+    """(n_people, n_edges) in upper order and on the model's scale, from vectors or matrices, of many or of one."""
+    (X, values, edge_order, *_), trained_on, n_edges = given, manifest["values"], manifest["n_features"]
+    X, allowed = np.asarray(X, dtype=np.float32), ["other"] if trained_on == "other" else ["r", "z"]
+    X = X[None] if X.ndim == 1 or (X.ndim == 2 and X.shape[0] == X.shape[1] != n_edges) else X
+    values = values or (None if trained_on == "r" else trained_on)
+    if values not in allowed:
+        raise InputError(f"Say what X holds, with values= one of {some(allowed)}.")
+    if X.ndim == 3 and X.shape[1] == X.shape[2]:
+        if values == "z":
+            edges.refuse_r_as_z(X)
+        X, edge_order = np.array([edges.from_matrix(matrix) for matrix in X]), "upper"
+    if X.ndim != 2 or X.shape[1] != n_edges:
+        raise InputError(f"The model takes {n_edges:,} edges a person, {_of_atlas(manifest)}; got shape {X.shape}.")
+    edge_order = edge_order or ("upper" if manifest["edge_order"] == "upper" else None)
+    if edge_order not in ("upper", "lower"):
+        raise InputError("Say which triangle X holds, with edge_order='upper' or 'lower'.")
+    X = edges.to_upper(edges.to_model_scale(X, values), edge_order)
+    edges.mark_missing_nodes(X, values)
+    if np.isnan(X).all(axis=1).any():
+        raise InputError(f"Row {np.isnan(X).all(axis=1).argmax()} of X has no edges to predict from.")
+    return X
+
+
+def _of_atlas(manifest: Manifest) -> str:
+    name = (manifest["atlas"] or {}).get("name")
+    return f"of {edges.count_nodes(manifest['n_features'])} nodes" + f" (the atlas {name})" * bool(name)
+
+
+def in_model_order(X: np.ndarray, layout: edges.Layout, manifest: Manifest, pattern: np.ndarray | None) -> np.ndarray:
+    """A cohort's edges, with its nodes in the model's order where both name them."""
+    ours, theirs = manifest["labels"] * bool(manifest["values"]), list(layout.node_names or ())
+    if not manifest["values"] and pattern is None:
+        raise InputError(
+            "The model was fitted on arrays, whose order of edges is not known. Pass it arrays, in Python."
+        )
+    if manifest["values"] and (layout.values == "other") != (manifest["values"] == "other"):
+        raise InputError('Only one of the model and these connectomes has values = "other".')
+    if ours and theirs and ours != theirs and set(theirs) <= set(ours) and len(theirs) >= 0.9 * len(ours):
+        places = pd.Index(theirs).get_indexer(ours)  # -1 for a node that is lacking, which the padding answers
+        numbers = np.pad(squareform(np.arange(X.shape[1])), (0, 1), constant_values=-1)
+        return np.pad(X, ((0, 0), (0, 1)), constant_values=np.nan)[
+            :, numbers[np.ix_(places, places)][np.triu_indices(len(ours), 1)]
+        ]
+    if X.shape[1] != manifest["n_features"]:
+        raise InputError(
+            f"The model is for another atlas, {_of_atlas(manifest)}: these connectomes have {layout.n_nodes}."
+        )
+    is_alike = pattern is not None and _likeness(X, pattern)[0] >= SAME_ATLAS
+    if ours and theirs and ours != theirs and not (is_alike and set(ours).isdisjoint(theirs)):
+        place = next(place for place, name in enumerate(theirs) if name != ours[place])
+        raise InputError(
+            f"The model is for another atlas, {_of_atlas(manifest)}: its node {place + 1} is '{ours[place]}', not "
+            f"'{theirs[place]}'."
+        )
+    return X
+
+
+def _likeness(X: np.ndarray, pattern: np.ndarray) -> tuple[float, float]:
+    """The mean connectome's correlation with the pattern, and the most that its slope on the pattern could be."""
+    mean = column_means(X)
+    mean, pattern = mean[~np.isnan(mean)], pattern[~np.isnan(mean)].astype(float)
+    if min(mean.std(), pattern.std()) == 0:
+        return 0, 0
+    r = float(np.corrcoef(mean, pattern)[0, 1])
+    return r, (r + 3 / np.sqrt(len(mean))) * mean.std() / pattern.std()
+
+
+def refuse_misaligned(X: np.ndarray, pattern: np.ndarray | None) -> None:
+    """The noise of a few people's connectomes lowers the correlation, but not the slope."""
+    if pattern is not None and X.shape[1] == len(pattern) >= FEWEST_FEATURES:
+        r, slope = _likeness(X, pattern)
+        if r < ALIGNED and slope < 0.75:
+            raise InputError(
+                f"These connectomes do not line up with the model's: their means correlate at {r:.2f}. The likely "
+                "cause is another atlas, node order or edge order."
+            )

@@ -1,0 +1,65 @@
+"""A fitted estimator as options and arrays, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from crosscohort.data.outcomes import Duration
+from crosscohort.models.base.model import BaseModel
+from crosscohort.models.container import Arrays
+from crosscohort.models.kinds import KINDS
+from crosscohort.models.risk.base import RiskModel
+from crosscohort.models.risk.calibrated import Calibrated
+from crosscohort.models.risk.published import Formula, Published
+
+
+def inner(estimator: Any) -> Any:
+    """The fitted estimator of the kind that the user named."""
+    return estimator.source if isinstance(estimator, Formula) else getattr(estimator, "estimator_", estimator)
+
+
+def take_apart(estimator: Any) -> tuple[dict[str, Any], Arrays]:
+    named = inner(estimator)
+    if isinstance(named, Published):
+        return named.get_params(), {}
+    options, arrays = named.get_params(), {name: getattr(named, name) for name in named.learned}
+    if named is not estimator:
+        arrays |= {f"risk.{name}": getattr(estimator, name) for name in estimator.learned}
+    arrays |= {f"masks.{side}": mask for side, mask in (options.pop("masks", None) or {}).items()}
+    if "base" in options:
+        base_arrays, options["base"] = named.base_.parts()
+        arrays |= base_arrays
+    return options, arrays
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def put_together(manifest: Mapping[str, Any], options: dict[str, Any], arrays: Arrays) -> Any:
+    masks = under("masks.", arrays)
+    estimator: Any = KINDS[manifest["kind"]](**options | ({"masks": masks} if masks else {}))
+    if isinstance(estimator, Published):
+        return estimator.ready(manifest["horizon"] and Duration(manifest["horizon"], manifest["time_unit"]))
+    if hasattr(estimator, "base"):
+        estimator.base = estimator.base_ = BaseModel.from_parts(arrays, estimator.base)
+    estimator.check_options()
+    _set_learned(estimator, arrays, manifest["n_features"])
+    if manifest.get("outcome_kind", "continuous") == "continuous" or isinstance(estimator, RiskModel):
+        return estimator
+    calibrated = Calibrated(estimator, horizon=manifest["horizon"])
+    calibrated.estimator_ = estimator
+    _set_learned(calibrated, under("risk.", arrays), manifest["n_features"])
+    return calibrated
+
+
+def _set_learned(estimator: Any, arrays: Arrays, n_features: int) -> None:
+    estimator.n_features_in_ = n_features
+    for name in estimator.learned:
+        array = arrays[name]
+        shape = {"deciles_": (9,), "correlation_": (n_features, n_features)}.get(name, (n_features,) * bool(array.ndim))
+        shape = (estimator.n_outputs,) if name in ("output_weights_", "single_weights_") else shape
+        if array.shape != shape or not np.isfinite(array).all():
+            raise ValueError(f"{name} is damaged")
+        setattr(estimator, name, array[()])

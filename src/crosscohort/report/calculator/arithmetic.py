@@ -1,0 +1,56 @@
+"""A model's numbers, as the page's script reads them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data.outcomes import Duration, unit_of_time
+from crosscohort.models.files import FittedModel
+from crosscohort.models.risk.published import Published, as_numbers
+
+
+def scorer(model: FittedModel, columns: dict[str, list[str]]) -> dict[str, Any]:
+    """A score is `weights` times the terms, once those are standardised and their gaps filled by `correlation`.
+
+    A term is a sum of `columns`, one of the `numbers` that the categories of a `column` stand for, or the score of a
+    `base`. `columns` are the page's, with their categories.
+    """
+    estimator = model.estimator
+    if model.is_formula:
+        weights = estimator.source.coefficients
+        terms = [_of_formula(estimator.source, term, columns) for term in weights]
+        return {
+            "terms": terms,
+            "weights": list(weights.values()),
+            "means": [0] * len(terms),
+            "scales": [1] * len(terms),
+        }
+    terms = [{"base": scorer(base, columns)} for base in model.bases]
+    for name, levels in (model.manifest["columns"] or {}).items():
+        dummies = [[(own, int(own == level)) for own in levels] for level in levels[1:] or levels]
+        terms += [{"column": name, "numbers": own} for own in dummies] or [{"columns": [(name, None)]}]
+    learned = {name: getattr(estimator, f"{name}_").tolist() for name in ("weights", "means", "scales", "correlation")}
+    return {"terms": terms} | learned
+
+
+def _of_formula(source: Published, term: str, columns: dict[str, list[str]]) -> dict[str, Any]:
+    if levels := columns.get(term):
+        return {"column": term, "numbers": list(zip(levels, as_numbers(pd.Series(levels, name=term)), strict=True))}
+    return {"columns": list(source.summands(term).items())}
+
+
+def risk_lines(model: FittedModel) -> list[dict[str, Any]]:
+    """From score to risk, for each time."""
+    by_time = {model.follow_up: model.estimator}
+    if model.is_formula:
+        source = model.estimator.source
+        unit = unit_of_time(source.time_unit) if source.time_unit else model.manifest["time_unit"]
+        by_time = {
+            Duration(time, unit) if time else model.follow_up: own for time, own in sorted(source.by_time().items())
+        }
+    return [
+        {"within": str(time or ""), "intercept": float(own.intercept_), "slope": float(own.slope_), "link": own.link}
+        | {"cutoff": None if np.isnan(own.cutoff_) else float(own.cutoff_)}
+        for time, own in by_time.items()
+    ]

@@ -1,0 +1,123 @@
+"use strict";
+const element = (id) => document.getElementById(id);
+const model = JSON.parse(element("model").textContent);
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+// The arithmetic. `person` maps each column to its value, or to null where it is not known.
+
+function termOf(term, person) {
+  if (term.base) return scoreOf(term.base, person);
+  if (!term.columns) return new Map(term.numbers).get(person.get(term.column)) ?? NaN;
+  const counted = ([name, floor]) => (floor === null ? person.get(name) ?? NaN : Math.max(person.get(name) - floor, 0));
+  return sum(term.columns.map(counted));
+}
+
+// Gauss-Jordan elimination. The matrix is positive definite, and needs no pivoting.
+function solve(matrix, right) {
+  const rows = matrix.map((row, i) => [...row, right[i]]);
+  rows.forEach((pivot, i) => {
+    for (const row of rows.filter((row) => row !== pivot)) {
+      const factor = row[i] / pivot[i];
+      pivot.forEach((value, j) => (row[j] -= factor * value));
+    }
+  });
+  return rows.map((row, i) => row.at(-1) / row[i]);
+}
+
+function scoreOf({ terms, weights, means, scales, correlation }, person) {
+  let z = terms.map((term, i) => (scales[i] > 0 ? (termOf(term, person) - means[i]) / scales[i] : 0));
+  if (z.some(Number.isNaN)) {  // a gap takes its mean given the other values
+    const known = [...z.keys()].filter((i) => !Number.isNaN(z[i]));
+    const slopes = solve(known.map((i) => known.map((j) => correlation[i][j])), known.map((i) => z[i]));
+    z = z.map((value, i) => (Number.isNaN(value) ? sum(known.map((j, k) => correlation[i][j] * slopes[k])) : value));
+  }
+  return sum(z.map((value, i) => value * weights[i]));
+}
+
+function riskOf({ intercept, slope, link }, score) {
+  const x = intercept + slope * score;
+  return link === "logit" ? 1 / (1 + Math.exp(-x)) : -Math.expm1(-Math.exp(x));
+}
+
+// One field: its `value` (null if not known, undefined if not given), or the `problem` with it.
+
+function read(field, input, isUnknown) {
+  const text = input.value.trim().replace("−", "-");
+  if (isUnknown || !text) return { value: isUnknown ? null : undefined };
+  if (field.choices.length) {
+    const [value] = field.choices[text];
+    return { value, isUnusual: field.unusual.includes(value) };
+  }
+  if (/^-?[1-9]\d{0,2},\d{3}$/.test(text)) return { problem: "That comma could mark thousands. Leave it out, or use a point." };
+  if (!/^[-+]?(\d+[.,]?\d*|[.,]\d+)$/.test(text)) return { problem: "This must be a number." };
+  const value = Number(text.replace(",", "."));
+  const isOutside = (limits) => Boolean(limits) && (value < limits[0] || value > limits[1]);
+  if (isOutside(field.possible)) {
+    const [low, high] = field.possible;
+    return { problem: field.needed ? `This must be from ${low} to ${high}.` : "This is far outside what the model has seen." };
+  }
+  if (field.whole && !Number.isInteger(value)) return { problem: "This must be a whole number." };
+  return { value, isUnusual: isOutside(field.usual) };
+}
+
+// The result, in words and as a hundred people.
+
+function make(tag, text, ...children) {
+  const made = Object.assign(document.createElement(tag), { textContent: text });
+  made.append(...children);
+  return made;
+}
+
+const within = (line) => (line.within ? ` within ${line.within}` : "");
+const percent = (risk) => (risk < 0.005 ? "under 1%" : risk >= 0.995 ? "over 99%" : `${Math.round(100 * risk)}%`);
+const howMany = (risk) => (risk < 0.005 ? "fewer than 1" : risk >= 0.995 ? "more than 99" : `about ${Math.round(100 * risk)}`);
+
+function show(score) {
+  for (const line of model.lines) {
+    const risk = riskOf(line, score);
+    const sentence = `Of 100 people with these values, the model expects ${howMany(risk)} to ${model.outcome}${within(line)}.`;
+    const paragraph = make("p", "", make("b", percent(risk) + within(line)), sentence);
+    paragraph.dataset.risk = risk;
+    element("risks").append(paragraph);
+  }
+  const line = model.lines.at(-1);
+  const risk = riskOf(line, score);
+  const icon = (_, place) => Object.assign(make("i", ""), { className: place < Math.round(100 * risk) ? "event" : "" });
+  element("people").append(...Array.from({ length: 100 }, icon));
+  element("people").ariaLabel = `${howMany(risk)} of 100 people`;
+  element("key").textContent = `Filled circles are those expected to ${model.outcome}${within(line)}. Nobody can say which circle is this person.`;
+  if (line.cutoff === null) return [];
+  const cutoff = `${Number((100 * line.cutoff).toPrecision(3))}%${within(line)}`;
+  return [`This is ${risk >= line.cutoff ? "at or above" : "below"} the model's cut-off for high risk, ${cutoff}.`];
+}
+
+function update() {
+  for (const id of ["waiting", "risks", "people", "key", "cautions"]) element(id).replaceChildren();
+  const answers = model.fields.map((field, place) => {
+    const input = element(`field-${place}`);
+    input.disabled = Boolean(element(`field-${place}-unknown`)?.checked);
+    const answer = { field, ...read(field, input, input.disabled) };
+    input.ariaInvalid = String(Boolean(answer.problem));
+    element(`field-${place}-note`).textContent = answer.problem ?? "";
+    return answer;
+  });
+  const labels = (test) => answers.filter(test).map((answer) => answer.field.label).join(", ");
+  if (labels((answer) => answer.problem)) {
+    element("waiting").textContent = `Please correct: ${labels((answer) => answer.problem)}.`;
+  } else if (labels((answer) => answer.value === undefined)) {
+    element("waiting").textContent = `The risk appears here once these are filled in: ${labels((answer) => answer.value === undefined)}.`;
+  } else if (answers.every((answer) => answer.value === null)) {
+    element("waiting").textContent = "At least one value must be known.";
+  } else {
+    const cautions = show(scoreOf(model.scorer, new Map(answers.map(({ field, value }) => [field.name, value]))));
+    const [unusual, unknown] = [labels((answer) => answer.isUnusual), labels((answer) => answer.value === null)];
+    if (unusual) cautions.push(`The model was not made for this ${unusual}, so the risk is an extrapolation.`);
+    if (unknown) cautions.push(`Filled in from the other values, which makes the risk less sure: ${unknown}.`);
+    element("cautions").append(...cautions.map((text) => make("li", text)));
+  }
+}
+
+element("form").addEventListener("input", update);
+element("form").addEventListener("submit", (event) => event.preventDefault());
+element("form").addEventListener("reset", () => setTimeout(update));
+addEventListener("pageshow", update);

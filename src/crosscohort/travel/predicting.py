@@ -1,0 +1,123 @@
+"""A finished model's predictions for the people of a table, a study or one matrix."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data.cohort import Cohort, Exclusion, named_columns
+from crosscohort.data.connectomes import read_connectome
+from crosscohort.data.tables import USUAL_ID, Table
+from crosscohort.errors import InputError, Problems, count, listed, some
+from crosscohort.models.files import FittedModel
+from crosscohort.models.inputs import Given
+from crosscohort.sharing.templates import adapt
+from crosscohort.study.cohorts import Source, read_cohort
+from crosscohort.study.file import read_for_model
+from crosscohort.travel.sites import read_summaries
+
+ID_COLUMNS = (USUAL_ID, "id", "subject_id")
+
+
+class Prediction(NamedTuple):
+    rows: pd.DataFrame
+    notes: list[str]
+
+
+class People(NamedTuple):
+    """`ids` are everyone's, in the table's order, and `table` has by id those for whom something is `given`."""
+
+    ids: Sequence[str]
+    table: pd.DataFrame
+    given: Given
+    notes: list[str]
+
+
+def predict_file(
+    model: FittedModel,
+    path: Path,
+    id_column: str | None = None,
+    cohort: str | None = None,
+    templates: Sequence[Path] = (),
+    extrapolate: bool = False,
+) -> Prediction:
+    """A row per person, in the table's order; blank for someone in a study who lacks what the model reads."""
+    is_study = path.suffix.casefold() == ".toml"
+    if (cohort and not is_study) or (id_column and is_study):
+        raise InputError("--cohort is for a study file, and --id for a table. A study names its id column in [data].")
+    if is_study:
+        people = _of_study(model, path, cohort)
+    else:
+        people = _of_table(model, path, id_column) if model.is_clinical else _of_matrix(model, path)
+    problems, summaries = Problems(), read_summaries(templates, model)
+    with problems.gather(str(path)):
+        rows = model.predict_table(*people.given._replace(extrapolate=extrapolate)).set_axis(people.table.index)
+        doubts = model.estimator.source.suspicions(people.table) if model.is_formula else []
+    problems.raise_any()
+    if summaries:
+        adapted = adapt(model, people.table, rows.iloc[:, 0].to_numpy(), list(summaries.values()))
+        rows = pd.concat([rows, adapted.set_axis(rows.index)], axis=1)
+    rows = rows if len(rows) == len(people.ids) else rows.reindex(people.ids)
+    return Prediction(rows.rename_axis("id").reset_index(), [*_about(model), *doubts, *people.notes])
+
+
+def _about(model: FittedModel) -> list[str]:
+    about, by_when = model.manifest, f" within {model.follow_up}" * bool(model.follow_up)
+    if model.is_formula:
+        return [model.estimator.source.caution or f"The risk of {about['outcome']}."]
+    what = f"The risk of {about['outcome']}{by_when}"
+    if about["outcome_kind"] == "continuous":
+        what = f"Predictions of {about['outcome']}"
+        what += f", less what {listed(about['adjust_for'])} explain" * bool(about["adjust_for"])
+    return [f"{what}."] + ["The model was trained on simulated data."] * about["simulated"]
+
+
+def _of_table(model: FittedModel, path: Path, id_column: str | None) -> People:
+    of_formulas = {name for part in model.parts if part.is_formula for name in part.columns}
+    table = Table.read(path, [id_column or USUAL_ID, *model.columns])
+    id_column = id_column or next((name for name in ID_COLUMNS if name in table), None)
+    ids, problems, columns = table.text(id_column) if id_column else table.ids(None), Problems(), {}
+    for name, levels in model.columns.items():
+        with problems.gather():
+            columns[name] = (
+                table.labels(name)
+                if levels or model.is_formula
+                else (table.values if name in of_formulas else table.numbers)(name)
+            )
+    problems.raise_any()
+    people = pd.DataFrame(columns).set_axis(pd.Index(ids))
+    return People(list(ids), people, Given(people), [])
+
+
+def _of_matrix(model: FittedModel, path: Path) -> People:
+    mend = "Name the connectomes in a study file (.toml), of which [data] is enough."
+    if model.columns:
+        raise InputError(f"The model reads both connectomes and a table. {mend}")
+    try:
+        edges, layout = read_connectome(path)
+    except InputError as error:
+        raise InputError(f"The model reads connectomes, and {path} is not one matrix of r ({error}) {mend}") from None
+    cohort = Cohort(edges, None, [path.stem], layout=layout)
+    return People([path.stem], named_columns(cohort), model.given(cohort), [])
+
+
+def _of_study(model: FittedModel, path: Path, name: str | None) -> People:
+    study = read_for_model(path, name, model, needs_outcome=False)
+    (name,) = study.cohorts
+    cohort, source = read_cohort(study, name, [])[0], Source(study, name, list(model.columns))
+    ids = pd.unique(source.people.ids_as_listed(source.reasons == "")).tolist()
+    if cohort.features is not None:
+        cohort = cohort.without(np.where(cohort.features.isna().all(axis=1), "every predictor is missing", ""))
+    lost = pd.DataFrame(cohort.exclusions, columns=Exclusion._fields).query("scope == 'study' and id in @ids")
+    notes = [
+        f"No prediction for {count(len(own))}, as {why}: {some(own['id'])}." for why, own in lost.groupby("reason")
+    ]
+    if not len(cohort):
+        raise InputError(f"{path}: nobody is left to predict for. {' '.join(notes)}")
+    places = pd.Index(cohort.ids).get_indexer(ids)
+    cohort, problems = cohort.take(places[places >= 0]), Problems()
+    with problems.gather(str(path)):
+        return People(ids, named_columns(cohort), model.given(cohort), notes)
+    raise InputError(*problems.found)

@@ -1,0 +1,166 @@
+"""A finished model, tested as it is on one cohort of new people."""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data.cohort import Cohort
+from crosscohort.data.features import Encoding, columns_of, is_among
+from crosscohort.errors import InputError, count, listed
+from crosscohort.models.files import FittedModel
+from crosscohort.models.manifest import of_training
+from crosscohort.stats.heldout import HeldOut
+from crosscohort.stats.missing import column_means
+from crosscohort.validation.assessment import Assessment, confounds_of, row
+from crosscohort.validation.engine import Engine, require_finite
+from crosscohort.validation.enrolment import adjusted_outcome
+from crosscohort.validation.findings import Findings, Ledger
+from crosscohort.validation.gathering import gather
+from crosscohort.validation.pairing import COMMON
+from crosscohort.validation.planning import make_plan
+from crosscohort.validation.protocol import Protocol
+from crosscohort.validation.risk.assessment import RiskAssessment, baselines
+from crosscohort.validation.risk.checks import of_formula
+from crosscohort.validation.risk.cohorts import compare_cohorts
+from crosscohort.validation.risk.engine import RiskEngine
+from crosscohort.validation.risk.lineup import with_some_input
+from crosscohort.validation.trials import PUBLISHED, Plan
+
+ORIGINAL = "the original cohort"  # where its own name says nothing, or is also the new one's
+KINDS = {"continuous": "a continuous outcome", "binary": "a binary outcome", "time-to-event": "the time to an event"}
+
+
+class Frozen(NamedTuple):
+    findings: Findings
+    assessment: Assessment
+    model: FittedModel
+
+
+def validate_frozen(model: FittedModel, name: str, cohort: Cohort, protocol: Protocol, seed: int) -> Frozen:
+    """The model's `adjust_for` columns are taken out of the outcome by the new cohort's own regression."""
+    model, cohort, adjust_for = _for_outcome(model, cohort), copy(cohort), model.manifest["adjust_for"]
+    cohort.role, cohort.simulated = "test", cohort.simulated or model.manifest["simulated"]
+    parts = zip(getattr(model.estimator, "of", [name]), model.parts, strict=True)
+    formulas = {own: part.estimator.source for own, part in parts if part.is_formula}
+    notes = ["No update was tried: a summary is of the model as it is."] * bool(protocol.recalibrate)
+    protocol = protocol.model_copy(update={"recalibrate": [], "centre_on": {}})
+    plan = make_plan([with_some_input(cohort, formulas)], protocol, [], adjust_for, seed, has_published=True)
+    cohort = copy(plan.cohorts[0].cohort)
+    cohort.y, cohort.tests = adjusted_outcome(cohort, adjust_for), ()
+    plan.notes += notes + _replace_new_categories(model, cohort)
+    plan.notes += [
+        f"In these people, {note}" for own, source in formulas.items() for note in of_formula(own, source, cohort)
+    ]
+    given = model.given(cohort)._replace(extrapolate=True)  # how it fares there is the question
+    inputs = model.inputs(given, fill=True)
+    plan.notes += [] if model.is_formula else _of_marks(*model.marks(given))
+    _refuse_training_people(model, cohort)
+
+    origin = model.manifest["cohort"]
+    origin = PUBLISHED if model.is_formula else ORIGINAL if origin in ("all", cohort.name) else origin
+    design = f"the finished model, tested on {cohort.name}"
+    trial = replace(plan.trials[0], cohorts=(cohort,), origin=origin, design=design)
+    ledger, assessment = Ledger(), _assess(model, inputs, Engine(trial, protocol, None, seed, 1))
+    found = assessment.tables(assessment.external_null())
+    found |= assessment.checks(confounds_of(assessment.engine, assessment.of_confound))
+    for table, rows in (found | _of_its_kind(assessment, plan)).items():
+        ledger.add(table, trial.names | {"model": name}, rows)
+    return Frozen(gather(plan, ledger, {(name, origin): model}, protocol, adjust_for, seed), assessment, model)
+
+
+def _for_outcome(model: FittedModel, cohort: Cohort) -> FittedModel:
+    """A formula is set to the cohort's horizon. Any other model must have been made for it."""
+    kind, follow_up = model.manifest["outcome_kind"], model.follow_up
+    has_times = model.is_formula and model.estimator.baseline_survival is not None
+    if has_times and cohort.kind != "continuous":
+        source = copy(model.estimator.source)
+        source.time_unit = source.time_unit or model.manifest["time_unit"] or None
+        if None in source.by_time():  # a lone baseline survival is for the horizon that it was typed with
+            source.horizon = model.manifest["horizon"]
+        try:
+            formula = source.ready(cohort.follow_up)
+        except ValueError as error:
+            raise InputError(f"The model does not suit this outcome: {error}") from None
+        times = {"outcome_kind": cohort.kind, "horizon": cohort.horizon, "time_unit": cohort.time_unit}
+        return replace(model, estimator=formula, manifest=model.manifest | times)
+    if cohort.kind != kind:
+        raise InputError(f"The model is for {KINDS[kind]}, but this cohort has {KINDS[cohort.kind]}. See [outcome].")
+    if follow_up and not (
+        cohort.follow_up and follow_up.matches(cohort.follow_up) and (cohort.time_unit or not follow_up.unit)
+    ):
+        raise InputError(
+            f"The model gives the risk within {follow_up}, but this cohort's horizon is {cohort.follow_up}."
+        )
+    return model
+
+
+def _replace_new_categories(model: FittedModel, cohort: Cohort) -> list[str]:
+    """A rare category that the model does not know counts as its commonest. A common one is likely misspelt."""
+    notes = []
+    for name, levels in model.columns.items():
+        if levels and cohort.features is not None:
+            column = columns_of(cohort.features, [name])[name]
+            is_new = column.notna().to_numpy() & ~is_among(column, levels)
+            if 0 < is_new.mean() <= COMMON:
+                cohort.features = columns_of(cohort.features, list(model.columns))
+                cohort.features = cohort.features.assign(**{name: column.astype(object).mask(is_new, levels[0])})
+                notes.append(
+                    f"The model does not know the {name} of {count(is_new.sum())}, and takes it for '{levels[0]}'."
+                )
+    return notes
+
+
+def _of_marks(filled: pd.DataFrame, outside: pd.DataFrame) -> list[str]:
+    notes = []
+    for marks, what in ((filled, "The model filled in"), (outside, "The model had to extrapolate")):
+        if cases := [f"{name} for {count(n_people)}" for name, n_people in marks.sum().items() if n_people]:
+            notes.append(f"{what} {listed(cases)}.")
+    return notes
+
+
+def _refuse_training_people(model: FittedModel, cohort: Cohort) -> None:
+    """A file holds no ids, so only the whole training cohort can be recognised."""
+    ours, theirs = model.manifest, of_training(cohort, cohort.y)
+    if ours["n_people"] != len(cohort) or not np.isclose(
+        ours["outcome_mean"] or 0, theirs["outcome_mean"], 1e-9, 1e-12
+    ):
+        return
+    if all(_looks_the_same(part, cohort) for part in model.parts if not part.is_formula):
+        raise InputError("These are the people that the model was trained on, so a test on them would flatter it.")
+
+
+def _looks_the_same(model: FittedModel, cohort: Cohort) -> bool:
+    given = model.given(cohort)
+    if model.columns:
+        return bool(Encoding(model.columns).case_mix(given.table(model.columns)) == model.manifest["case_mix"])
+    if model.pattern is None:
+        return model.manifest["outcome_kind"] == "continuous" and not (
+            model.manifest["adjust_for"] or model.manifest["battery"]
+        )
+    return bool(np.abs(column_means(given.X, 0) - model.pattern).max() < 0.03 * model.pattern.std())
+
+
+def _assess(model: FittedModel, inputs: np.ndarray, engine: Engine) -> Assessment:
+    trial, estimator = engine.trial, model.estimator
+    if trial.cohorts[0].kind == "continuous":
+        predicted = require_finite(estimator.predict(inputs))[None]
+        return Assessment(engine, HeldOut(engine.y[None], predicted, trial.folds, trial.sites, trial.families), {})
+    risks, scores = RiskEngine(**vars(engine)), require_finite(estimator.decision_function(inputs))
+    return RiskAssessment(risks, risks.fixed(scores, estimator.risk_of(scores), estimator.cutoff_), {})
+
+
+def _of_its_kind(assessment: Assessment, plan: Plan) -> dict[str, Any]:
+    """The tables that differ between outcomes."""
+    if isinstance(assessment, RiskAssessment):
+        own = {"baselines": baselines(assessment.engine), "classification": assessment.classification()}
+        return own | {"curves": assessment.curves()} | compare_cohorts(plan, None)
+    held = assessment.held
+    guess = assessment.scores_of(replace(held, predicted=np.full(held.observed.shape, held.observed.mean())))
+    return {
+        "baselines": [
+            row(name, guess.estimate(name), baseline="tested people's mean") for name in ("r2", "rmse", "mae")
+        ]
+    }

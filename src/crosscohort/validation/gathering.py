@@ -1,0 +1,79 @@
+"""From a plan and a full ledger to findings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data.cohort import Cohort
+from crosscohort.models.files import FittedModel
+from crosscohort.stats.significance import q_values
+from crosscohort.stats.survival import AT_ONCE, as_events, overall_rate, status_at
+from crosscohort.validation.enrolment import Enrolled
+from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings, Ledger
+from crosscohort.validation.protocol import Protocol
+from crosscohort.validation.trials import Plan
+
+
+def gather(
+    plan: Plan,
+    ledger: Ledger,
+    models: dict[tuple[str, str], FittedModel],
+    protocol: Protocol,
+    adjust_for: Sequence[str],
+    seed: int,
+) -> Findings:
+    tables = {name: ledger.table(name) for name in COLUMNS} | describe(plan)
+    tables["comparisons"]["q"] = q_values(tables["comparisons"]["p"].to_numpy())
+    cohorts = [*(people.cohort for people in plan.cohorts), *plan.retests]
+    return Findings(
+        **{name: tables.pop(name) for name in MAIN_TABLES},
+        tables=tables,
+        models=models,
+        notes=list(plan.notes),
+        protocol=protocol,
+        adjust_for=list(adjust_for),
+        seed=seed,
+        simulated=any(cohort.simulated for cohort in cohorts),
+        outcome_kind=cohorts[0].kind if cohorts else "continuous",
+        horizon=cohorts[0].follow_up if cohorts else None,
+        atlas=next((cohort.atlas for cohort in cohorts if cohort.atlas), None),
+    )
+
+
+def describe(plan: Plan) -> dict[str, pd.DataFrame]:
+    """The tables that need no model."""
+    cohorts, participants = [], []
+    for people in (*plan.cohorts, *(Enrolled(cohort, []) for cohort in plan.retests)):
+        cohort = people.cohort
+        sizes = len(cohort), people.families.max() + 1, people.sites.max() + 1, cohort.n_features
+        incomplete = np.isnan(cohort.X).any(axis=1)
+        incomplete |= False if cohort.features is None else cohort.features.isna().any(axis=1).to_numpy()
+        role = cohort.role or "train and test"
+        cohorts.append(
+            (
+                cohort.name,
+                role,
+                cohort.outcome,
+                *sizes,
+                incomplete.sum(),
+                *_of_outcome(cohort),
+                len(cohort.by_session) or 1,
+            )
+        )
+        sites = [""] * len(cohort) if cohort.sites is None else cohort.sites
+        participants += [(cohort.name, str(i), str(site)) for i, site in zip(cohort.ids, sites, strict=True)]
+    found: dict[str, Any] = {"cohorts": cohorts, "participants": participants, "twins": plan.twins}
+    found["exclusions"] = [*(own for cohort in plan.retests for own in cohort.exclusions), *plan.exclusions]
+    return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in found.items()}
+
+
+def _of_outcome(cohort: Cohort) -> tuple[float, ...]:
+    """Mean, SD, and the numbers with the event and lost by the horizon. An event's mean is its risk."""
+    if cohort.role == "retest":
+        return (np.nan,) * 4
+    if cohort.kind == "continuous":
+        return 0 if cohort.tests else cohort.y.mean(), cohort.y.std(ddof=1), np.nan, np.nan
+    y, horizon = as_events(cohort.y), cohort.horizon or AT_ONCE
+    return overall_rate(y, horizon), np.nan, cohort.happened.sum(), np.sum(status_at(y, horizon).weights == 0)

@@ -1,0 +1,149 @@
+"""The calculator page, in headless Chromium."""
+
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import lacking
+from playwright.sync_api import sync_playwright
+
+from crosscohort import CPM, Cohort, InputError, calculator, load_model, run, validate
+from crosscohort.cli import main
+from crosscohort.models.risk.napls import Napls2, Napls2Short
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        lacking("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@contextmanager
+def opened(browser, path):
+    """The page. It must ask for nothing but itself, store nothing, and raise no error."""
+    with browser.new_context(offline=True) as context:
+        page, requests, errors = context.new_page(), [], []
+        context.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: errors.append(message.text))
+        page.goto(path.as_uri())
+        yield page
+        page.press("#field-0", "Enter")
+        assert (requests, errors, page.url) == ([path.as_uri()], [], path.as_uri())
+        assert page.evaluate("localStorage.length + sessionStorage.length") == 0
+
+
+def risks(page, values):
+    """Fill the fields in their order."""
+    for place, value in enumerate(values):
+        field, unknown = page.locator(f"#field-{place}"), page.locator(f"#field-{place}-unknown")
+        if unknown.count():
+            unknown.set_checked(bool(pd.isna(value)))
+        if not pd.isna(value) and field.evaluate("own => own.tagName") == "SELECT":
+            field.select_option(label=str(value))
+        elif not pd.isna(value):
+            field.fill(str(value))
+    return [float(own.get_attribute("data-risk")) for own in page.locator("#risks p").all()]
+
+
+@pytest.mark.parametrize(
+    ("name", "prefix", "formula"), [("napls2", "napls2", Napls2()), ("napls2-short", "short", Napls2Short())]
+)
+def test_the_worked_cases_of_napls2(browser, shared, tmp_path, name, prefix, formula):
+    assert main(["calculator", name, "-o", str(tmp_path / "page.html")]) == 0
+    cases = pd.read_csv(shared / "data/clinical/napls_worked_examples.csv").replace(
+        {"family_history": {0: "No", 1: "Yes"}}
+    )
+    with opened(browser, tmp_path / "page.html") as page:
+        for _, case in cases.iterrows():
+            expected = case[[f"{prefix}_1y", f"{prefix}_2y"]].tolist()
+            assert risks(page, case[formula.inputs]) == pytest.approx(expected, abs=1e-6)
+            assert page.locator("#people i").count() == 100
+            assert page.locator("#people .event").count() == round(100 * expected[1])
+        assert len(cases) == 5
+        assert "psychosis-risk syndrome" in page.inner_text("header")
+
+
+def test_inputs_are_checked_and_no_risk_stands_beside_a_wrong_one(browser, tmp_path):
+    good = [18, 57, 26, 4, 3, 1]
+    with opened(browser, calculator("napls2-short", tmp_path / "page.html")) as page:
+        assert "filled in: Age, BACS" in page.inner_text("#result")
+        for place, value, message in (
+            (3, 7, "from 0 to 6"),
+            (3, 2.5, "whole number"),
+            (1, "abc", "a number"),
+            (0, "1e1", "a number"),
+            (1, "1,000", "thousands"),
+        ):
+            assert risks(page, good)
+            assert risks(page, [*good[:place], value]) == []
+            assert message in page.inner_text(f"#field-{place}-note")
+        assert risks(page, ["18,5", *good[1:]]) == risks(page, [18.5])
+        assert "about 17 to develop psychosis within 2 years" in page.inner_text("#result")
+        assert "below the model's cut-off for high risk, 20% within 2 years" in page.inner_text("#result")
+        assert risks(page, [40]) and "extrapolation" in page.inner_text("#result")
+        page.click("button")
+        page.wait_for_selector("#waiting:not(:empty)")
+        assert page.locator("#risks p").count() == 0
+
+
+MODELS = """
+[models.cox]
+[models.svm]
+C = 1
+[models.theirs]
+kind = "published"
+coefficients = { age = 0.1, smokes = 0.4 }
+constant = -3
+baseline_survival = 0.7
+[models.stack]
+of = ["cox", "svm", "theirs"]
+"""
+
+
+def test_a_trained_models_own_risks(browser, clinic):
+    table = clinic.table
+    table["smokes"], table["coded"] = np.resize(["yes", "no", "no"], 240), 1 + np.arange(240) % 2
+    table["sex"] = table["sex"].mask(table.index % 7 == 0, "</script><b>")
+    study = clinic.write(models=MODELS, trials=True)
+    study.write_text(
+        study.read_text().replace('"sex"]', '"sex", "smokes", "coded"]\npopulation = "Adults <i>in care</i>."')
+    )
+    run(study, clinic.folder / "out", jobs=1)
+    people = table[:6].copy()
+    people.loc[1, "score"], people.loc[2, "sex"], people.loc[3, ["score", "sex"]] = np.nan, np.nan, np.nan
+    for name in ("cox-one", "svm-one", "stack-one", "theirs-published"):
+        model = load_model(clinic.folder / f"out/models/{name}.safetensors")
+        order = list(
+            dict.fromkeys(own for part in sorted(model.parts, key=lambda part: part.is_formula) for own in part.columns)
+        )
+        typed = people.replace({"smokes": {"yes": 1, "no": 0}}) if model.is_formula else people
+        with opened(browser, calculator(model, clinic.folder / "page.html")) as page:
+            found = [risks(page, person)[0] for person in typed[order].to_numpy()]
+            assert found == pytest.approx(model.predict(people), abs=1e-9)
+            assert "Another cohort (two)" in page.inner_text("table")
+            assert model.is_formula or "Adults <i>in care</i>." in page.inner_text("header")
+        assert "pat0" not in (clinic.folder / "page.html").read_text(encoding="utf-8")
+
+
+def test_the_page_warns_of_a_model_that_did_not_predict_and_shows_other_sites(clinic):
+    clinic.table[["age", "score"]] = np.random.default_rng(0).normal(size=(240, 2)).round(2)
+    study, model = clinic.write(trials=True), str(clinic.folder / "out/models/cox-one.safetensors")
+    run(study, clinic.folder / "out", jobs=1)
+    summary = str(clinic.folder / "leeds.json")
+    assert main(["validate", model, str(study), "--cohort", "two", "-o", summary]) == 0
+    page = calculator(model, clinic.folder / "page.html", [summary]).read_text(encoding="utf-8")
+    assert "is not shown to rank people better than chance" in page
+    assert "At leeds" in page
+    with pytest.raises(InputError, match="is of another model"):
+        calculator("napls2", clinic.folder / "page.html", [summary])
+
+
+def test_a_connectome_model_has_no_calculator(lab):
+    model = validate(CPM(), Cohort(lab.edges, lab.table["score"] > 50), repeats=1, permutations=0).models["cpm", "all"]
+    with pytest.raises(InputError, match="reads connectomes"):
+        calculator(model, lab.folder / "page.html")

@@ -1,0 +1,304 @@
+"""Sites' summaries: what they hold and withhold, their pooling, and their use as templates."""
+
+import base64
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import simulate_events
+from hypothesis import given
+from hypothesis import strategies as st
+from pymare import meta_regression
+from scipy import stats
+from scipy.special import expit, logit
+
+from crosscohort import Cohort, Cox, InputError, Published, load_model, pool, run, validate, validate_at_site
+from crosscohort.cli import main
+from crosscohort.models.files import FittedModel
+from crosscohort.report.pool import verdict
+from crosscohort.sharing.summary import read_summary
+from crosscohort.stats.pooling import random_effects
+
+STORED = Path(__file__).parent / "stored"
+SCALES = {
+    "logit": (logit, expit),
+    "log": (np.log, np.exp),
+    "identity": (np.asarray, np.asarray),
+    "fisher_z": (np.arctanh, np.tanh),
+}
+
+
+def assert_agrees_with_pymare(pooled, summaries):
+    for row in pooled.itertuples():
+        scores = [own["metrics"].get(row.metric) for own in summaries]
+        scores = [own for own in scores if own and own["standard_error"]]
+        forward, back = SCALES[scores[0]["scale"]]
+        y, v = forward([own["value"] for own in scores]), np.array([own["standard_error"] for own in scores]) ** 2
+        fit = meta_regression(y, v, method="REML")
+        mean, between, k = fit.fe_params.item(), fit.tau2.item(), len(y)
+        assert (row.n_sites, row.value, row.tau**2) == pytest.approx((k, float(back(mean)), between), abs=2e-4)
+        weights = 1 / (v + between)
+        error = weights.sum() ** -0.5
+        reach = max(stats.t.ppf(0.975, k - 1) * np.sqrt(weights @ (y - mean) ** 2 / (k - 1)) * error, 1.96 * error)
+        assert forward([row.low, row.high]) == pytest.approx([mean - reach, mean + reach], rel=2e-3, abs=1e-3)
+        next_reach = stats.t.ppf(0.975, k - 2) * np.sqrt(between + error**2)
+        assert forward(row.next_high) == pytest.approx(mean + next_reach, rel=5e-3, abs=2e-3, nan_ok=True)
+        assert row.p_heterogeneity == pytest.approx(fit.get_heterogeneity_stats()["p(Q)"].item(), abs=1e-6)
+
+
+def test_three_trials_go_through_train_validate_and_pool(shared, tmp_path):
+    whole = (shared / "studies/relapse.toml").read_text().replace("../data", (shared / "data").as_posix())
+    (tmp_path / "all.toml").write_text(
+        whole[: whole.index("[models.cox_adasyn]")] + whole[whole.index("[validation]") :]
+    )
+    direct = run(tmp_path / "all.toml", tmp_path / "out").metrics.query("scheme == 'external'")
+    table, trials = pd.read_csv(shared / "data/clinical/ctn0094_relapse.csv"), (27, 30, 51)
+    outcome = whole[whole.index("[outcome]") : whole.index("[models.cox]")]
+
+    def at_site(model, name, rows, site=""):
+        (tmp_path / name).mkdir(exist_ok=True)
+        rows.to_csv(tmp_path / name / "ours.csv", index=False)
+        (tmp_path / name / "study.toml").write_text(
+            f'[data]\ntable = "ours.csv"\nid = "who"\n{site}\n{outcome}[validation]\npermutations = 0'
+        )
+        results = validate_at_site(
+            tmp_path / f"out/models/cox-ctn{model}.safetensors", tmp_path / name / "study.toml", name=name
+        )
+        results.save_summary(path := tmp_path / name / f"of-{model}.json")
+        return path
+
+    for train in trials:
+        paths = [
+            at_site(train, f"ctn{test}", table[table["trial"] == test], 'site = "site"')
+            for test in trials
+            if test != train
+        ]
+        summaries = [json.loads(path.read_bytes()) for path in paths]
+        for summary in summaries:
+            expected = direct[(direct["train"] == f"ctn{train}") & (direct["test"] == summary["site"])].set_index(
+                "metric"
+            )
+            assert {"c_index_within_site", "c_index", "auc", "brier", "oe_ratio", "calibration_slope"} <= set(
+                summary["metrics"]
+            )
+            assert summary["n"] == expected["n"].iloc[0]
+            for name, score in summary["metrics"].items():
+                figures = np.array([score[key] for key in ("value", "low", "high")], dtype=float)
+                assert figures == pytest.approx(
+                    expected.loc[name, ["value", "low", "high"]].to_numpy(float), abs=1e-6, nan_ok=True
+                )
+        assert_agrees_with_pymare(pool(paths).pooled, summaries)
+
+    clinics = [(site, rows) for site, rows in table[table["trial"] != 27].groupby(["trial", "site"]) if len(rows) >= 50]
+    paths = [at_site(27, f"clinic{number}", rows) for number, (_, rows) in enumerate(clinics)]
+    assert len(paths) > 8
+    assert_agrees_with_pymare(pool(paths).pooled, [json.loads(path.read_bytes()) for path in paths])
+    assert verdict(pool(paths)).tone == "no"
+
+
+@given(st.integers(0, 10**6), st.integers(2, 12), st.sampled_from([0, 0.3]))
+def test_pooled_intervals_are_nested_and_never_narrower_than_the_usual(seed, n_sites, tau):
+    rng = np.random.default_rng(seed)
+    variances = rng.uniform(0.01, 0.1, n_sites)
+    found = random_effects(rng.normal(0, np.sqrt(variances + tau**2)), variances)
+    assert found.high - found.mean >= 1.959 * (1 / variances).sum() ** -0.5
+    assert np.isnan(found.next_low) if n_sites == 2 else found.next_low <= found.low < found.high <= found.next_high
+    assert 0 <= found.i_squared < 1
+
+
+def site(number, n_people=150, shift=0, **options):
+    X, y, _ = simulate_events(n_people, seed=number, effect=1.2, censoring=0.3)
+    ids = [f"patient-{number}-{row}" for row in range(n_people)]
+    return Cohort(
+        pd.DataFrame(X + np.r_[shift, 0, 0, 0], columns=list("abcd")),
+        y,
+        ids,
+        horizon=1,
+        time_unit="years",
+        name=f"site{number}",
+        **options,
+    )
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    """A folder with an adaptive model and its summaries from four simulated sites. At the last, `a` is higher."""
+    folder = tmp_path_factory.mktemp("network")
+    trained = validate(Cox("adaptive"), site(0, 400, simulated=True), folds=3, repeats=1, permutations=0).models[
+        "cox", "site0"
+    ]
+    (folder / "cox.safetensors").write_bytes(trained.to_bytes())
+    for number in range(1, 5):
+        results = validate_at_site(folder / "cox.safetensors", site(number, shift=1.5 * (number == 4)), permutations=0)
+        results.save_summary(folder / f"{number}.json")
+    return folder
+
+
+def test_summaries_and_reports_hold_no_id_row_extreme_or_time(network, tmp_path):
+    cohort = site(1)
+    results = validate_at_site(network / "cox.safetensors", cohort, permutations=0)
+    local, pooled = results.save(tmp_path / "local"), pool(sorted(network.glob("*.json"))).save(tmp_path / "pool")
+    for path in (network / "1.json", local, pooled, *pooled.parent.rglob("*.csv"), pooled.parent / "run.json"):
+        text = path.read_text(encoding="utf-8")
+        text += "".join(base64.b64decode(own).decode() for own in re.findall(r"base64,([^\"]+)", text))
+        assert "patient-" not in text
+    numbers = np.array(re.findall(r"(?<![\w.])-?\d+\.\d+", results.site_summary.partition('"n":')[2]), dtype=float)
+    risks = results.predictions["predicted"]
+    assert len(numbers) < 80
+    assert not np.isclose(numbers[:, None], np.r_[cohort.X.ravel(), cohort.y["time"], risks], rtol=1e-7, atol=0).any()
+    assert risks.quantile(0.05) < min(json.loads(results.site_summary)["quantiles"].values())
+    assert risks.quantile(0.95) > max(json.loads(results.site_summary)["quantiles"].values())
+    assert not (tmp_path / "local/models").exists()
+
+
+def summary_of(table, events, coefficients=None, cutoff=None):
+    formula = Published(coefficients or dict.fromkeys(table, 1), 0, cutoff=cutoff)
+    model = FittedModel.of_formula(formula.ready(None), "event", None)
+    return json.loads(validate_at_site(model, Cohort(table, events, name="here"), permutations=0).site_summary)
+
+
+@pytest.mark.parametrize("is_rare", [True, False])
+def test_a_summary_is_the_same_whichever_small_count_it_withholds(is_rare):
+    """So nothing in it can tell what the count was."""
+    table = pd.DataFrame({"x": np.random.default_rng(0).normal(size=60)})
+    found = [summary_of(table, (np.arange(60) < n_people) == is_rare, cutoff=0.5) for n_people in range(1, 6)]
+    assert found[0] == found[1] == found[2] == found[3]
+    assert (found[0]["events"], found[0]["metrics"], found[0]["withheld"]) == (None, {}, ["events", "every score"])
+    assert found[4]["events"] == (5 if is_rare else 55)
+
+
+def test_a_small_count_at_the_cut_off_takes_its_scores_along():
+    table = pd.DataFrame({"x": np.linspace(-2, 2, 60)})
+
+    def with_missed(n_people):
+        return summary_of(table, (np.arange(60) < n_people) | (np.arange(60) >= 40), cutoff=0.5)
+
+    assert set(with_missed(3)["metrics"]) == {"auc", "brier", "oe_ratio", "calibration_slope", "ece"}
+    assert with_missed(5)["metrics"]["sensitivity"]["value"] == 0.8
+
+
+@pytest.mark.parametrize("rare", [[1], [1, 1, 1, 1], [17.5, 3], [2, 2, 2, 2, 2, 2, 1]])
+def test_a_predictor_that_few_people_have_is_withheld(rare):
+    x = np.random.default_rng(0).normal(size=60)
+    table = pd.DataFrame({"x": x, "rare": np.r_[rare, np.zeros(60 - len(rare))], "common": np.arange(60) % 2})
+    summary = summary_of(table, np.arange(60) % 3 == 0)
+    assert (summary["predictors"]["rare"], summary["withheld"]) == (None, ["predictor rare"])
+    assert summary["predictors"]["common"]["mean"] == 0.5
+    assert summary["predictors"]["x"] == pytest.approx({"mean": x.mean(), "sd": x.std(ddof=1)}, abs=0.005)
+
+
+def test_scores_of_a_model_with_few_risks_would_give_a_small_cell_away():
+    table, row = pd.DataFrame({"x": np.arange(60) % 2}), np.arange(60)
+    assert summary_of(table, (row % 2 == 1) & (row < 40) | (row == 0))["metrics"] == {}
+    assert "auc" in summary_of(table, row < 30)["metrics"]
+
+
+def test_one_rare_category_withholds_all_shares_of_its_column():
+    def cohort(seed, n_rare):
+        own = site(seed)
+        return Cohort(
+            own.table.assign(kind=np.r_[["z"] * n_rare, np.resize(["x", "y"], 150 - n_rare)]),
+            own.y,
+            horizon=1,
+            name=own.name,
+        )
+
+    model = validate(Cox(), cohort(0, 30), folds=3, repeats=1, permutations=0).models["cox", "site0"]
+    few, enough = (json.loads(validate_at_site(model, cohort(1, n), permutations=0).site_summary) for n in (4, 6))
+    assert few["predictors"]["kind"] is None
+    assert enough["predictors"]["kind"] == {"shares": {"x": 0.48, "y": 0.48, "z": 0.04}}
+
+
+def test_the_pooled_report_says_where_the_model_fails(network, tmp_path, capsys):
+    text = (network / "3.json").read_text().replace("site3", "=<script>")
+    (tmp_path / "3.json").write_text("\ufeff" + text.replace("\n", "\r\n"), encoding="utf-8", newline="")
+    paths = [network / "1.json", network / "2.json", tmp_path / "3.json", network / "4.json"]
+    assert main(["pool", *map(str, paths), "-o", str(tmp_path / "out")]) == 0
+    said = capsys.readouterr().out
+    assert "These data are simulated.\ncox predicts the outcome at other sites" in said
+    assert "The risks are too high at site4." in said
+    assert "<script>" not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "\n'=<script>," in (tmp_path / "out/sites.csv").read_text()
+    assert pd.read_csv(tmp_path / "out/pooled.csv")["metric"].tolist() == [
+        "c_index",
+        "auc",
+        "oe_ratio",
+        "calibration_slope",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text, "summaries of the same people"),
+        (lambda text: text.replace("site1", "renamed"), "summaries of the same people"),
+        (lambda text: text.replace('"n": 150', '"n": 151'), "are both of the site 'site1'"),
+        (lambda text: text.replace('"checksum": "', '"checksum": "0'), "is of another model"),
+        (lambda text: text.replace('"horizon": 1.0', '"horizon": 2'), "a horizon of 2 years and a horizon of 1 year"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade to open it"),
+        (lambda text: text[:500], "is not a whole summary"),
+        (lambda text: text.replace('"n": 150', '"n": "many"'), "is not a whole summary (n:"),
+        (lambda text: '{"other": 1}', "is not a site's summary"),
+    ],
+)
+def test_summaries_that_cannot_be_pooled_are_refused(network, tmp_path, capsys, change, message):
+    (tmp_path / "other.json").write_text(change((network / "1.json").read_text()))
+    assert (
+        main(
+            [
+                "pool",
+                str(network / "1.json"),
+                str(network / "2.json"),
+                str(tmp_path / "other.json"),
+                "-o",
+                str(tmp_path / "out"),
+            ]
+        )
+        == 2
+    )
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_pooling_takes_two_sites(network):
+    for paths, message in (
+        ([], "takes two"),
+        (["1.json"], "takes two"),
+        (["1.json", "2.json", "1.json"], "given twice"),
+    ):
+        with pytest.raises(InputError, match=message):
+            pool(network / name for name in paths)
+
+
+def test_an_adaptive_cut_off_starts_at_the_nearest_template_and_moves_to_the_sites_own(network, tmp_path, capsys):
+    def adapted(table):
+        table.to_csv(tmp_path / "new.csv", index=False)
+        command = ["predict", network / "cox.safetensors", tmp_path / "new.csv", "--templates", *network.glob("*.json")]
+        assert main(list(map(str, command))) == 0
+        return pd.read_csv(io.StringIO(capsys.readouterr().out))
+
+    table, percentile = site(9, 600, shift=2.2).table, load_model(network / "cox.safetensors").estimator.percentile_
+    rows = adapted(table)
+    assert set(rows["template"][3:]) == {"site4"}
+    first = adapted(site(4, shift=1.5).table.mean().to_frame().T)
+    assert first["cutoff"].item() == pytest.approx(read_summary(network / "4.json").quantiles[percentile], abs=0.01)
+    own = np.percentile(rows["risk"], percentile)
+    assert abs(rows["cutoff"].iloc[-1] - own) < 0.1 * abs(first["cutoff"].item() - own)
+    assert (rows["high_risk"] == (rows["risk"] >= own))[300:].mean() > 0.97
+    assert rows["own_weight"][[0, 20]].tolist() == [0, 0.5]
+    pd.testing.assert_frame_equal(adapted(table[:50]), rows[:50])
+
+
+def test_a_summary_of_format_1_and_its_model_still_open_and_belong_together():
+    model, paths = load_model(STORED / "format-3-stack.safetensors"), sorted(STORED.glob("summary-1-*.json"))
+    case = json.loads((STORED / "format-3.json").read_text())
+    assert model.predict(case["edges"], features=case["table"]) == pytest.approx([case["risk"]], abs=1e-9)
+    for path in paths:
+        assert json.loads(read_summary(path).to_json()) == json.loads(path.read_bytes())
+        assert read_summary(path).model.checksum == model.checksum
+    assert pool(paths).pooled["value"].tolist() == pytest.approx(case["pooled"])
+    assert load_model("napls2").checksum == case["napls2"]
