@@ -130,6 +130,16 @@ def test_a_trained_models_own_risks(browser, clinic):
         assert "pat0" not in (clinic.folder / "page.html").read_text(encoding="utf-8")
 
 
+def test_a_formula_classifies_at_its_own_horizon(browser, clinic):
+    formula = "coefficients = { age = 0.1 }\nconstant = -3\nbaseline_survival = { 12 = 0.8, 24 = 0.5 }\ncutoff = 0.3"
+    model = run(clinic.write(models=f"[models.published]\n{formula}"), jobs=1).models["published", "published"]
+    with opened(browser, calculator(model, clinic.folder / "page.html")) as page:
+        assert risks(page, [30]) == pytest.approx([0.2, 0.5])
+        assert "below the model's cut-off for high risk, 30% within 12 months" in page.inner_text("#result")
+        assert page.locator("#people .event").count() == 20
+        assert risks(page, [500]) == []
+
+
 def test_the_page_warns_of_a_model_that_did_not_predict_and_shows_other_sites(clinic):
     clinic.table[["age", "score"]] = np.random.default_rng(0).normal(size=(240, 2)).round(2)
     study, model = clinic.write(trials=True), str(clinic.folder / "out/models/cox-one.safetensors")

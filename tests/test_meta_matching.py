@@ -265,8 +265,8 @@ def test_a_base_model_alone_then_used_from_its_file(write, tmp_path, kind):
     pd.testing.assert_frame_equal(apart.metrics, together.metrics)
     assert apart.summary["value"].item() > 0.6
     stored, X = load_model(tmp_path / "out/models/meta_matching-small.safetensors"), people(5, 9)[0]
-    assert stored.predict(X, "z", "upper") == pytest.approx(
-        apart.models["meta_matching", "small"].predict(X, "z", "upper")
+    assert stored.predict(X, "z", "lower") == pytest.approx(
+        apart.models["meta_matching", "small"].predict(X, "z", "lower")
     )
 
 

@@ -191,6 +191,50 @@ def test_a_predictor_that_few_people_have_is_withheld(rare):
     assert summary["predictors"]["x"] == pytest.approx({"mean": x.mean(), "sd": x.std(ddof=1)}, abs=0.005)
 
 
+def test_dummies_do_not_give_their_reference_category_away():
+    row = np.arange(80)
+    table = pd.DataFrame(
+        {"x": np.sin(row), "medium": (row < 60) * 1, "large": ((row >= 60) & (row < 70)) * 1, "odd": row % 2}
+    )
+    assert summary_of(table, row % 3 == 0)["withheld"] == []
+    for huge in (row >= 72, row < 62):  # two people are in no class, or between two nested ones
+        assert summary_of(table.assign(huge=huge * 1), row % 3 == 0)["predictors"]["huge"] is None
+
+
+def test_a_model_of_categories_alone_withholds_its_scores_with_any_count():
+    row = np.arange(96)
+    table = pd.DataFrame({"a": row % 2, "b": row // 2 % 3, "c": row // 6 % 2, "rare": (row == 0) * 1})
+    summary = summary_of(table, row % 5 == 0, {"a": 0.1, "b": 0.23, "c": 0.71, "rare": 1})
+    assert (summary["metrics"], summary["withheld"]) == ({}, ["every score", "predictor rare"])
+
+
+def test_visits_of_a_few_people_are_too_few(network):
+    with pytest.raises(InputError, match="10 families are too few"):
+        validate_at_site(network / "cox.safetensors", site(1, families=np.arange(150) // 15))
+
+
+def test_a_formula_says_which_time_a_binary_outcome_was_set_against(tmp_path):
+    for years in (1, 2):
+        own, formula = site(years), Published({"a": 0.7}, 0, {1: 0.7, 2: 0.5}, "years", horizon=years)
+        model = FittedModel.of_formula(formula.ready(None), "event", None)
+        results = validate_at_site(model, Cohort(own.table, own.happened, outcome="death"), name=own.name)
+        assert "The model was made for event, and is tested on death" in results.notes[0]
+        assert f"The risks are those within {years} year" in results.notes[1]
+        results.save_summary(tmp_path / f"{years}.json")
+    with pytest.raises(InputError, match="their risks are within 2 years and 1 year"):
+        pool(sorted(tmp_path.glob("*.json")))
+
+
+def test_a_model_that_is_off_at_every_site_gets_no_plain_yes(network, tmp_path):
+    for number, shift in ((1, 0.9), (2, 1.6)):
+        validate_at_site(network / "cox.safetensors", site(number, 600, shift), permutations=0).save_summary(
+            tmp_path / f"{number}.json"
+        )
+    pooled = pool(tmp_path.glob("*.json"))
+    assert pooled.pooled.set_index("metric").loc["oe_ratio", "high"] > 1
+    assert verdict(pooled).headline.endswith("but its risks are miscalibrated.")
+
+
 def test_scores_of_a_model_with_few_risks_would_give_a_small_cell_away():
     table, row = pd.DataFrame({"x": np.arange(60) % 2}), np.arange(60)
     assert summary_of(table, (row % 2 == 1) & (row < 40) | (row == 0))["metrics"] == {}

@@ -140,7 +140,9 @@ def test_the_manifest_says_what_the_model_takes_and_how_it_did(clinic):
     assert model.predict_table(person).iloc[0].tolist()[1:] == ["score", "sex"]
     assert model.predict(person) == model.predict(pd.Series(person)) == model.predict(pd.DataFrame([person]))
     with pytest.raises(InputError, match="'smokes' is coded 1/2, but was 0/1"):
-        model.predict(clinic.table.assign(smokes=clinic.table["smokes"] + 1))
+        model.predict(clinic.table.assign(smokes=np.r_[9, clinic.table["smokes"][1:] + 1]), extrapolate=True)
+    with pytest.raises(InputError, match="'smokes' is far outside"):
+        model.predict(clinic.table.assign(smokes=np.r_[2, clinic.table["smokes"][1:]]))
 
 
 def test_a_changed_bit_anywhere_in_a_model_file_is_noticed(every_kind, tmp_path):

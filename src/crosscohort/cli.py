@@ -1,6 +1,7 @@
 """Arguments in, exit code out. The commands import what they need, so that `--help` is quick."""
 
 import io
+import json
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import Annotated
 from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
 
-from crosscohort.errors import InputError, count, suggest
+from crosscohort.errors import InputError, count, listed, suggest
 
 app = App(
     name="crosscohort",
@@ -127,6 +128,8 @@ def validate(model: str, study: Path, /, *, output: File, cohort: str | None = N
     report = results.save(output.with_name(f"{output.stem}-local"))
     results.save_summary(output)
     terminal.show_results(results)
+    if withheld := json.loads(results.site_summary)["withheld"]:
+        print(f"So that it singles nobody out, the summary withholds {listed(withheld)}.")
     print(f"Report, to keep at this site: {report}\nSummary, to read and then send: {output}")
 
 

@@ -12,7 +12,9 @@ from pandas.api.types import is_numeric_dtype
 from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
 from crosscohort.errors import InputError, some
-from crosscohort.stats.disclosure import any_small, coarse, rounded_range, would_reveal
+from crosscohort.stats.disclosure import any_small, coarse, reveal_together, rounded_range, would_reveal
+
+COMMON = 0.1  # a category that so many have in one cohort, and nobody in the other, is likely spelt differently
 
 
 def _spelt(column: pd.Series) -> pd.Series:
@@ -95,19 +97,24 @@ class Encoding:
         }
         return {name: levels for name, levels in found.items() if levels}
 
-    def case_mix(self, table: pd.DataFrame) -> dict[str, dict[str, Any] | None]:
+    def case_mix(self, table: pd.DataFrame, families: np.ndarray | None = None) -> dict[str, dict[str, Any] | None]:
         """Each column's mean and SD, or its categories' shares, coarsely; None where that could single people out."""
         found: dict[str, dict[str, Any] | None] = dict.fromkeys(self.categories)
-        for name, own in self._known(table, False).items():
-            if len(own) and not would_reveal(values := own.to_numpy(float)):
-                step = 1 - int(np.floor(np.log10(values.std() or 1)))
-                found[name] = {"mean": round(float(values.mean()), step + 1), "sd": coarse(values.std(ddof=1))}
+        table, groups = table.reset_index(drop=True), np.arange(len(table)) if families is None else families
+        numbers = {name: own.astype(float) for name, own in self._known(table, False).items() if len(own)}
+        numbers = {name: own for name, own in numbers.items() if not would_reveal(own.to_numpy(), groups[own.index])}
+        flags = pd.DataFrame({name: own == own.max() for name, own in numbers.items() if own.nunique() == 2}).dropna()
+        hidden = set(
+            flags.columns[reveal_together(flags.to_numpy(dtype=bool), groups[flags.index.to_numpy(dtype=int)])]
+        )
+        for name, own in numbers.items():
+            if name not in hidden:
+                decimals = 2 - int(np.floor(np.log10(own.std() or 1)))
+                found[name] = {"mean": round(float(own.mean()), decimals), "sd": coarse(own.std())}
         for name, own in self._known(table, True).items():
-            counts = _spelt(own).value_counts().reindex(list(map(_level, self.categories[name])), fill_value=0)
-            if counts.sum() and not any_small([*counts, len(own) - counts.sum()]):
-                found[name] = {
-                    "shares": dict(zip(self.categories[name], (counts / len(own)).round(3).tolist(), strict=True))
-                }
+            if len(own) and not would_reveal(_spelt(own).to_numpy(dtype=str), groups[own.index], are_categories=True):
+                levels = self.categories[name]
+                found[name] = {"shares": {level: round(float(is_among(own, [level]).mean()), 2) for level in levels}}
         return found
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:

@@ -12,7 +12,7 @@ import pandas as pd
 from crosscohort.data import twins
 from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.features import Encoding, columns_of
-from crosscohort.data.outcomes import Duration
+from crosscohort.data.outcomes import Duration, unit_of_time
 from crosscohort.errors import InputError, nearest, some
 from crosscohort.models import container, inputs, manifest, storage
 from crosscohort.models.base.model import BaseModel
@@ -59,11 +59,17 @@ class FittedModel:
 
     @classmethod
     def of_formula(
-        cls, formula: Formula, outcome: str, follow_up: Duration | None, simulated: bool = False
+        cls, formula: Formula, outcome: str, follow_up: Duration | None, cohorts: Sequence[Cohort] = ()
     ) -> "FittedModel":
         source, kind = formula.source, "time-to-event" if follow_up else "binary"
         about = manifest.of_outcome(kind_of(source), outcome, follow_up, kind)
-        return cls(formula, about | {"population": source.caution, "simulated": simulated})
+        if cohorts:  # a formula has no training people, so its ranges are of those that it was tested on
+            table, numbers = (
+                pd.concat(source.values(named_columns(own)) for own in cohorts),
+                Encoding(dict.fromkeys(source.inputs, ())),
+            )
+            about |= {"ranges": numbers.ranges(table), "codes": numbers.codes(table)}
+        return cls(formula, about | {"population": source.caution, "simulated": any(own.simulated for own in cohorts)})
 
     def __repr__(self) -> str:
         if self.is_formula:
@@ -79,6 +85,24 @@ class FittedModel:
     @property
     def follow_up(self) -> Duration | None:
         return self.manifest["horizon"] and Duration(self.manifest["horizon"], self.manifest["time_unit"])
+
+    @property
+    def risk_within(self) -> Duration | None:
+        """By when its risks are, which a Cox formula knows even if the outcome is binary."""
+        return next((time for time, own in self.by_time().items() if own is self.estimator), None)
+
+    def by_time(self) -> dict[Duration | None, Any]:
+        """The estimator of each time that it has a risk for. Its own is among them."""
+        if not self.is_formula:
+            return {self.follow_up: self.estimator}
+        source, own = self.estimator.source, self.estimator
+        unit = unit_of_time(source.time_unit) if source.time_unit else self.manifest["time_unit"]
+        return {
+            Duration(time, unit) if time else self.follow_up: own
+            if other.baseline_survival == own.baseline_survival
+            else other
+            for time, other in sorted(source.by_time().items())
+        }
 
     @property
     def parts(self) -> Sequence["FittedModel"]:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.spatial.distance import squareform
 
 from crosscohort.data import edges
-from crosscohort.data.features import Encoding, columns_of, is_among
+from crosscohort.data.features import COMMON, Encoding, columns_of, is_among
 from crosscohort.data.twins import ALIGNED, FEWEST_FEATURES
 from crosscohort.errors import InputError, some
 from crosscohort.stats.missing import column_means
@@ -66,16 +66,19 @@ def extrapolated(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
 
 
 def _refuse_other_codes(table: pd.DataFrame, manifest: Manifest) -> None:
+    """Nobody has one of the two values, and many have a third."""
     for name, codes in manifest["codes"].items():
-        found = sorted(columns_of(table, [name])[name].dropna().astype(float).unique())
-        if len(found) == 2 and found != codes:
-            ours, theirs = ("{:g}/{:g}".format(*own) for own in (codes, found))
+        values = columns_of(table, [name])[name].dropna().astype(float)
+        if not set(codes) <= set(values) and (~values.isin(codes)).mean() > COMMON:
+            ours, theirs = (
+                "/".join(map("{:g}".format, sorted(own))) for own in (codes, values.value_counts().index[:2])
+            )
             raise InputError(f"'{name}' is coded {theirs}, but was {ours} among the training people. Code it alike.")
 
 
 def _refuse_wild_values(table: pd.DataFrame, manifest: Manifest) -> None:
     for name, reach in overshoot(table, manifest).items():
-        if len(wild := table.index[(reach > MOST_OVERSHOOT).to_numpy()]):
+        if len(wild := table.index[(reach > MOST_OVERSHOOT * (name not in manifest["codes"])).to_numpy()]):
             low, high = manifest["ranges"][name]
             raise InputError(
                 f"'{name}' is far outside the training range, {low:g} to {high:g}, for id {some(wild)}. If that is no "

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from crosscohort.data.tables import column_key
 from crosscohort.errors import count, listed
 from crosscohort.report.drawing import INK, forest, rows_figure, short
 from crosscohort.report.gallery import Gallery
@@ -67,19 +68,21 @@ def _next_site(row: Any) -> str:
 def verdict(pool: Pool) -> Verdict:
     row, model = next(pool.pooled.itertuples()), pool.summaries[0].model
     chance, sites = chance_of(row.metric), pool.sites[pool.sites["metric"] == row.metric]
-    predicts, n_clear = f"{model.name} predicts {model.outcome}", (sites["low"] > chance).sum()
-    is_off = [own.metric for own in pool.pooled.itertuples() if own.metric in FAULTS and not own.low <= 1 <= own.high]
+    outcome = listed(list(dict.fromkeys(own.outcome.name for own in pool.summaries))[:2]).replace(" and ", " or ")
+    outcome += f" (adjusted for {listed(model.adjust_for)})" * bool(model.adjust_for)
+    predicts, n_clear, is_off = f"{model.name} predicts {outcome}", (sites["low"] > chance).sum(), _is_off(pool)
     if row.low <= chance and n_clear < len(sites):
-        tone, headline = (
-            "no",
-            f"No evidence of prediction: {model.name} is not shown to predict {model.outcome} elsewhere.",
-        )
+        tone, headline = ("no", f"No evidence of prediction: {model.name} is not shown to predict {outcome} elsewhere.")
     elif chance and row.value < USEFUL:
         tone, headline = "no", f"Little carries over: {predicts} barely better than chance at other sites."
     elif row.low <= chance:
         tone, headline = ("mixed", f"{predicts} at each of {len(sites)} sites, which cannot speak for others.")
     elif is_off or row.next_low <= chance:
-        but = "its risks are miscalibrated" if is_off else "it may not at the next one"
+        but = (
+            ("its risks are miscalibrated" if chance else "its errors are large")
+            if is_off
+            else "it may not at the next one"
+        )
         tone, headline = "mixed", f"{predicts} at other sites on average, but {but}."
     else:
         tone, headline = "yes", f"{predicts} at other sites."
@@ -98,6 +101,21 @@ def verdict(pool: Pool) -> Verdict:
     return Verdict(tone, headline, [evidence, *[" ".join(calibration)] * bool(calibration)], list(_doubts(pool, row)))
 
 
+def _missing_widely(pool: Pool) -> list[str]:
+    """The sites where guessing their own mean would do better."""
+    return [own.site for own in pool.summaries if "r2" in own.metrics and own.metrics["r2"].value < 0]
+
+
+def _is_off(pool: Pool) -> bool:
+    """Whether predictions are off on average, or at half of the sites."""
+    pooled, sites = (
+        own[own["metric"].isin(FAULTS) & ((own["high"] < 1) | (own["low"] > 1))] for own in (pool.pooled, pool.sites)
+    )
+    return (
+        len(pooled) > 0 or 2 * max(sites["site"].nunique(), len(_missing_widely(pool))) >= pool.sites["site"].nunique()
+    )
+
+
 def _doubts(pool: Pool, deciding: Any) -> Iterator[str]:
     for row in pool.pooled.itertuples():
         if row.metric in FAULTS:
@@ -113,16 +131,27 @@ def _doubts(pool: Pool, deciding: Any) -> Iterator[str]:
                     yield f"The risks are {fault} at {listed(list(sites.loc[is_off, 'site']))}."
         if row.p_heterogeneity < LEVEL and (row.metric in FAULTS or row == deciding):
             yield f"Sites differ in the {METRIC_NAMES[row.metric]} by more than chance (I² = {percent(row.i_squared)})."
+    if wide := _missing_widely(pool):
+        yield f"R² is negative at {listed(wide)}: predictions miss by more than the site's own mean would."
+    for own in (own for own in pool.summaries if own.lacking):
+        yield f"At {own.site}, most people lacked {listed(own.lacking)}, which was filled in."
     if deciding.n_sites < FEW_SITES:
         next_one = "there is no interval for the next one" if deciding.n_sites == 2 else "the intervals are wide"
         yield f"With {deciding.n_sites} sites, how much sites differ is hardly known, so {next_one}."
     scored = set(pool.sites.loc[pool.sites["metric"] == deciding.metric, "site"])
     if left_out := [own.site for own in pool.summaries if own.site not in scored]:
-        yield f"There is no score from {listed(left_out)}. Sites with few events give none, which is a bias."
-    if 0 < (n_events := sum(own.events or 0 for own in pool.summaries)) < ENOUGH_EVENTS:
-        yield f"There are few events to test on ({n_events}); a precise validation takes about {ENOUGH_EVENTS}."
-    if len(names := list(dict.fromkeys(own.outcome.name for own in pool.summaries))) > 1:
-        yield f"The sites call their outcomes {listed(names)}. Check that those are the same thing."
+        yield f"There is no score from {listed(left_out)}. Leaving out sites with lopsided counts can bias the rest."
+    if 0 < (n_events := sum(own.events or 0 for own in pool.summaries if own.site in scored)) < ENOUGH_EVENTS:
+        yield f"The scores rest on few events ({n_events}); a precise validation takes about {ENOUGH_EVENTS}."
+    made_for = pool.summaries[0].model.outcome
+    if names := list(
+        {
+            key: own.outcome.name
+            for own in pool.summaries
+            if (key := column_key(own.outcome.name)) != column_key(made_for)
+        }.values()
+    ):
+        yield f"The model was made for {made_for}, and tested on {listed(names)}. Check that they are the same thing."
     yield "A summary cannot show whether its people also trained the model, or are in another summary."
 
 
@@ -168,8 +197,8 @@ def _methods(pool: Pool) -> Iterator[str]:
     model, outcome = pool.summaries[0].model, pool.summaries[0].outcome
     trained = f", trained on {count(model.n_trained)}," if model.n_trained else ""
     yield f"The model {model.name} (checksum {model.checksum[:12]}){trained} was tested as it stood at each site."
-    if outcome.horizon:
-        yield f"Risks were those within {outcome.follow_up}."
+    if model.risk_within:
+        yield f"Risks were those within {model.risk_within}."
     scales = (
         "Correlations were pooled as Fisher z"
         if outcome.kind == "continuous"

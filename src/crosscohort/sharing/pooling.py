@@ -60,6 +60,9 @@ def refuse_unlike(summaries: Mapping[str, Summary], checksum: str = "") -> None:
                 for each in (own.outcome, first.outcome)
             )
             problems.add(f"{name} and {first_name} do not score the same thing: they have {' and '.join(outcomes)}.")
+        elif own.outcome.kind == "binary" and own.model.risk_within != first.model.risk_within:
+            times = f"{own.model.risk_within} and {first.model.risk_within}"
+            problems.add(f"{name} and {first_name} do not score the same thing: their risks are within {times}.")
     for (name, own), (other, second) in combinations(summaries.items(), 2):
         if _of_people(own) == _of_people(second):
             problems.add(f"{name} and {other} are summaries of the same people. Give each site once.")

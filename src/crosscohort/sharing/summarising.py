@@ -1,5 +1,6 @@
 """From a finished model's test to a summary that singles nobody out."""
 
+from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
@@ -11,7 +12,7 @@ from crosscohort.data.features import Encoding, columns_of
 from crosscohort.errors import InputError, count
 from crosscohort.models.files import FittedModel
 from crosscohort.sharing.summary import ModelCard, Outcome, ScaleName, Score, Summary
-from crosscohort.stats.disclosure import FEW_VALUES, FEWEST, any_small, coarse
+from crosscohort.stats.disclosure import FEW_VALUES, FEWEST, any_small, coarse, n_groups
 from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.stats.metrics import FISHER_Z, IDENTITY, LOG, UNEXPLAINED, Scale
 from crosscohort.stats.risk_metrics import CLASSES
@@ -32,15 +33,20 @@ EVENTS, SCORES, CLASSIFICATION = "events", "every score", "the scores at the cut
 
 def summarise(frozen: Frozen) -> Summary:
     model, scores, (cohort,) = frozen.model, frozen.assessment.across_sites, frozen.assessment.engine.trial.cohorts
-    if len(cohort) < FEWEST_PEOPLE:
-        raise InputError(
-            f"{count(len(cohort))} are too few for a summary that singles nobody out; {FEWEST_PEOPLE} are needed."
-        )
-    withheld = _withheld(scores.held, cohort) if isinstance(scores.held, HeldRisks) else []
+    if scores.n_families < FEWEST_PEOPLE:
+        who = count(len(cohort)) if scores.n_families == len(cohort) else count(scores.n_families, "family", "families")
+        raise InputError(f"{who} are too few for a summary that singles nobody out; {FEWEST_PEOPLE} are needed.")
+    table = numeric_where_asked(model, named_columns(cohort))
+    predictors: dict[str, Any] = Encoding(model.columns).case_mix(table, scores.held.families)
+    withheld = [f"predictor {name}" for name, own in predictors.items() if own is None and table[name].notna().any()]
+    if isinstance(scores.held, HeldRisks):
+        withheld = _withheld(scores.held, cohort) + withheld
+        if withheld and SCORES not in withheld and model.is_clinical and (table.nunique() <= FEW_VALUES).all():
+            withheld.insert(0, SCORES)  # all possible risks are known, so exact scores could be solved for the counts
     names = [
         name for name in scores.names if SCORES not in withheld and not (CLASSIFICATION in withheld and name in CLASSES)
     ]
-    levels, predictors = DECILES if len(cohort) >= 10 * FEWEST else QUARTILES, case_mix(model, named_columns(cohort))
+    levels = DECILES if scores.n_families >= 10 * FEWEST else QUARTILES
     about = model.manifest
     return Summary(
         crosscohort=version("crosscohort"),
@@ -51,6 +57,8 @@ def summarise(frozen: Frozen) -> Summary:
             checksum=model.checksum,
             kind=about["kind"],
             outcome=about["outcome"],
+            adjust_for=about["adjust_for"],
+            risk_within=str(model.risk_within or ""),
             trained_on=about["cohort"],
             n_trained=about["n_people"],
         ),
@@ -63,7 +71,8 @@ def summarise(frozen: Frozen) -> Summary:
         predictors=predictors,
         quantiles=dict(zip(levels, map(coarse, np.percentile(scores.held.predicted, levels)), strict=True)),
         metrics={name: _score(scores, name) for name in names if np.isfinite(scores.value(name))},
-        withheld=withheld + [f"predictor {name}" for name, own in predictors.items() if own is None],
+        lacking=[name for name, column in table.items() if 2 * column.isna().sum() > len(table)],
+        withheld=withheld,
     )
 
 
@@ -74,22 +83,22 @@ def numeric_where_asked(model: FittedModel, table: pd.DataFrame) -> pd.DataFrame
     return table.assign(**{name: own for part in parts for name, own in part.items() if not model.columns[name]})
 
 
-def case_mix(model: FittedModel, table: pd.DataFrame) -> dict[str, Any]:
-    return Encoding(model.columns).case_mix(numeric_where_asked(model, table))
-
-
 def _withheld(held: HeldRisks, cohort: Cohort) -> list[str]:
-    """Every score depends on the number of events, and those at the cut-off on the four counts on either side of it."""
-    happened, spared, risks = cohort.happened, cohort.spared, held.predicted[0].round(12)
-    if any_small([happened.sum(), spared.sum()]):
+    """Every score depends on the number of events, and those at the cut-off on the counts on either side of it."""
+    outcomes, risks, flagged = (cohort.happened, cohort.spared), held.predicted[0].round(12), held.flagged[0]
+
+    def has_few(groups: Iterable[np.ndarray]) -> bool:
+        return any_small(n_groups(own, held.families) for own in groups)
+
+    if has_few(outcomes):
         return [EVENTS, SCORES]
-    by_risk = [
-        (group & (risks == own)).sum() for own in np.unique(risks)[: FEW_VALUES + 1] for group in (happened, spared)
-    ]
-    if len(np.unique(risks)) <= FEW_VALUES and any_small(by_risk):
+    if len(np.unique(risks)) <= FEW_VALUES and has_few(
+        own & (risks == risk) for risk in set(risks) for own in outcomes
+    ):
         return [SCORES]
-    cells = [(group & side).sum() for group in (happened, spared) for side in (held.flagged[0], ~held.flagged[0])]
-    return [CLASSIFICATION] * any_small(cells)
+    cells = [own & side for own in outcomes for side in (flagged, ~flagged)]
+    has_cutoff = not np.isnan(held.cutoffs).any()
+    return [CLASSIFICATION] * (has_cutoff and has_few([*cells, ~(cohort.happened | cohort.spared)]))
 
 
 def off_the_ends(share: float, n_people: int) -> float:

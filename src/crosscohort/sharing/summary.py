@@ -25,6 +25,8 @@ class ModelCard(Part):
     checksum: str
     kind: str
     outcome: str
+    adjust_for: list[str]
+    risk_within: str
     trained_on: str | None
     n_trained: int | None
 
@@ -57,7 +59,10 @@ class Predictor(Part):
 
 
 class Summary(Part):
-    """A predictor that is withheld is None. `quantiles` are of the predictions, by percentage."""
+    """A predictor that is withheld is None. `quantiles` are of the predictions, by percentage.
+
+    `lacking` are the predictors that most people had no value of.
+    """
 
     type: str = TYPE
     format: int = FORMAT
@@ -73,6 +78,7 @@ class Summary(Part):
     predictors: dict[str, Predictor | None]
     quantiles: dict[Annotated[int, Field(gt=0, lt=100)], float] = Field(min_length=2)
     metrics: dict[str, Score]
+    lacking: list[str]
     withheld: list[str]
 
     def to_json(self) -> str:

@@ -66,7 +66,8 @@ def predict_file(
 def _about(model: FittedModel) -> list[str]:
     about, by_when = model.manifest, f" within {model.follow_up}" * bool(model.follow_up)
     if model.is_formula:
-        return [model.estimator.source.caution or f"The risk of {about['outcome']}."]
+        times = f" within {listed(list(map(str, model.by_time())))}" * bool(model.risk_within)
+        return [model.estimator.source.caution or f"The risk of {about['outcome']}{times}."]
     what = f"The risk of {about['outcome']}{by_when}"
     if about["outcome_kind"] == "continuous":
         what = f"Predictions of {about['outcome']}"
@@ -86,6 +87,8 @@ def _of_table(model: FittedModel, path: Path, id_column: str | None) -> People:
                 if levels or model.is_formula
                 else (table.values if name in of_formulas else table.numbers)(name)
             )
+    mend = " For that, give `predict` a study file in place of the table."
+    problems.found = [own + mend * ("[data]" in own) for own in problems.found]
     problems.raise_any()
     people = pd.DataFrame(columns).set_axis(pd.Index(ids))
     return People(list(ids), people, Given(people), [])

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.data.cohort import Cohort
-from crosscohort.data.features import Encoding, columns_of, is_among
+from crosscohort.data.features import COMMON, Encoding, columns_of, is_among
+from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, count, listed
 from crosscohort.models.files import FittedModel
 from crosscohort.models.manifest import of_training
@@ -19,7 +20,6 @@ from crosscohort.validation.engine import Engine, require_finite
 from crosscohort.validation.enrolment import adjusted_outcome
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.gathering import gather
-from crosscohort.validation.pairing import COMMON
 from crosscohort.validation.planning import make_plan
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.risk.assessment import RiskAssessment, baselines
@@ -50,7 +50,7 @@ def validate_frozen(model: FittedModel, name: str, cohort: Cohort, protocol: Pro
     plan = make_plan([with_some_input(cohort, formulas)], protocol, [], adjust_for, seed, has_published=True)
     cohort = copy(plan.cohorts[0].cohort)
     cohort.y, cohort.tests = adjusted_outcome(cohort, adjust_for), ()
-    plan.notes += notes + _replace_new_categories(model, cohort)
+    plan.notes += notes + _of_outcome(model, cohort) + _replace_new_categories(model, cohort)
     plan.notes += [
         f"In these people, {note}" for own, source in formulas.items() for note in of_formula(own, source, cohort)
     ]
@@ -75,7 +75,9 @@ def _for_outcome(model: FittedModel, cohort: Cohort) -> FittedModel:
     """A formula is set to the cohort's horizon. Any other model must have been made for it."""
     kind, follow_up = model.manifest["outcome_kind"], model.follow_up
     has_times = model.is_formula and model.estimator.baseline_survival is not None
-    if has_times and cohort.kind != "continuous":
+    if has_times and cohort.kind == "binary":
+        return model
+    if has_times and cohort.horizon:
         source = copy(model.estimator.source)
         source.time_unit = source.time_unit or model.manifest["time_unit"] or None
         if None in source.by_time():  # a lone baseline survival is for the horizon that it was typed with
@@ -95,6 +97,17 @@ def _for_outcome(model: FittedModel, cohort: Cohort) -> FittedModel:
             f"The model gives the risk within {follow_up}, but this cohort's horizon is {cohort.follow_up}."
         )
     return model
+
+
+def _of_outcome(model: FittedModel, cohort: Cohort) -> list[str]:
+    ours, notes = model.manifest["outcome"], []
+    if column_key(ours) != column_key(cohort.outcome):
+        notes.append(
+            f"The model was made for {ours}, and is tested on {cohort.outcome}. Check that they are the same thing."
+        )
+    if model.risk_within and cohort.kind == "binary":
+        notes.append(f"The risks are those within {model.risk_within}, so the outcome should be the event by then.")
+    return notes
 
 
 def _replace_new_categories(model: FittedModel, cohort: Cohort) -> list[str]:

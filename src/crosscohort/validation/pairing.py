@@ -8,15 +8,13 @@ from pandas.api.types import is_numeric_dtype
 from scipy import stats
 
 from crosscohort.data.cohort import Cohort
-from crosscohort.data.features import Encoding, columns_of, shares
+from crosscohort.data.features import COMMON, Encoding, columns_of, shares
 from crosscohort.data.ids import canonical
 from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
 from crosscohort.data.twins import FEWEST_FEATURES, identify_each_other, misalignment, pattern
 from crosscohort.errors import InputError, some
 from crosscohort.stats.survival import as_events
-
-COMMON = 0.1  # a category that so many have in one cohort, and nobody in the other, is likely spelt differently
 
 
 def _both(*pair: Cohort) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from crosscohort.errors import count
+from crosscohort.errors import count, listed
 from crosscohort.models.files import FittedModel
 from crosscohort.models.risk.napls import Napls2
 from crosscohort.report.calculator import napls
@@ -32,6 +32,10 @@ def render(model: FittedModel, sites: Pool) -> str:
     is_napls = isinstance(getattr(model.estimator, "source", None), Napls2)
     script = environment.get_template("calculator.js").render()
     tests = [*_of_sites(sites), *map(_of_file, about["validation"])]
+    if len(model.by_time()) > 1:  # the page has several times, so each test must say which it is of
+        n_own, of_sites = len(about["validation"]), sites.summaries and sites.summaries[0].model.risk_within
+        for place, test in enumerate(tests):
+            test["name"] += f", within {of_sites if place < len(tests) - n_own else model.risk_within}"
     outcome = "develop psychosis" if is_napls else f"have the outcome “{about['outcome']}”"
     form = fields(model)
     return environment.get_template("calculator.html").render(
@@ -42,6 +46,7 @@ def render(model: FittedModel, sites: Pool) -> str:
         meant_for=[napls.MEANT_FOR] if is_napls else _meant_for(model),
         published=napls.validation(about["kind"]) if is_napls else [],
         tests=tests,
+        unscored=listed([own.site for own in sites.summaries if not own.metrics]),
         warning=_warning(tests, is_napls),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -104,14 +109,13 @@ def _warning(tests: list[Test], is_published: bool) -> str:
         return "" if is_published else "No test of this model is on record, so its risks may mean nothing."
     hardest = [own for own in tests if own["kind"] == tests[0]["kind"]]
     typical, found = np.median([own["deciding"].value for own in hardest]), []
-    if not any(own["deciding"].low > CHANCE for own in hardest):
-        found.append(
-            f"In its hardest test, this model is not shown to rank people better than chance ({number(typical)})."
-        )
+    if n_unclear := sum(not own["deciding"].low > CHANCE for own in hardest):
+        where = f"{n_unclear} of its {len(hardest)} hardest tests" if len(hardest) > 1 else "its hardest test"
+        found.append(f"In {where}, this model is not shown to rank people better than chance.")
     elif typical < USEFUL:
         found.append(f"In its hardest test, this model ranked people barely better than chance ({number(typical)}).")
     if any(row.high < 1 or row.low > 1 for own in hardest for name, row in own["rows"].items() if name in SHOWN):
         found.append("Its risks were miscalibrated in a test.")
     if tests[0]["kind"] == "cv":
-        found.append("It was tested only within the cohort that trained it.")
+        found.append("Its only scores are from the cohort that trained it.")
     return " ".join(found)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crosscohort.data.outcomes import Duration, unit_of_time
 from crosscohort.models.files import FittedModel
 from crosscohort.models.risk.published import Published, as_numbers
 
@@ -41,16 +40,9 @@ def _of_formula(source: Published, term: str, columns: dict[str, list[str]]) -> 
 
 
 def risk_lines(model: FittedModel) -> list[dict[str, Any]]:
-    """From score to risk, for each time."""
-    by_time = {model.follow_up: model.estimator}
-    if model.is_formula:
-        source = model.estimator.source
-        unit = unit_of_time(source.time_unit) if source.time_unit else model.manifest["time_unit"]
-        by_time = {
-            Duration(time, unit) if time else model.follow_up: own for time, own in sorted(source.by_time().items())
-        }
+    """From score to risk, for each time. The page draws and classifies by the model's own."""
     return [
         {"within": str(time or ""), "intercept": float(own.intercept_), "slope": float(own.slope_), "link": own.link}
-        | {"cutoff": None if np.isnan(own.cutoff_) else float(own.cutoff_)}
-        for time, own in by_time.items()
+        | {"isOwn": own is model.estimator, "cutoff": None if np.isnan(own.cutoff_) else float(own.cutoff_)}
+        for time, own in model.by_time().items()
     ]

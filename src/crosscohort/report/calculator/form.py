@@ -27,24 +27,31 @@ def fields(model: FittedModel) -> list[Field]:
     for part in sorted(model.parts, key=lambda part: part.is_formula):
         for name in part.columns:
             own = _field(part, name)
-            if part.is_formula and model.columns[name]:
-                own.pop("choices", None)
+            if part.is_formula and model.columns[name]:  # another model has it as categories
+                own = {"needed": True}
             found[name] = found.get(name, PLAIN | {"name": name, "label": name}) | own
     return list(found.values())
 
 
 def _field(model: FittedModel, name: str) -> Field:
-    about = model.manifest
-    if model.is_formula:
-        return {"needed": True} | (napls.field(name) if isinstance(model.estimator.source, Napls2) else {})
+    about, found = model.manifest, {"needed": model.is_formula}
+    if isinstance(getattr(model.estimator, "source", None), Napls2):
+        return found | napls.field(name)
     if levels := model.columns[name] or about["codes"].get(name):
-        return {"choices": [(own, str(own)) for own in sorted(levels)], "unusual": about["unseen"].get(name, [])}
+        return found | {
+            "choices": [(own, str(own)) for own in sorted(levels)],
+            "unusual": about["unseen"].get(name, []),
+        }
     low, high = about["ranges"].get(name, (0, 0))
     if low == high:
-        return {"hint": "The model learned nothing from this"}
-    reach = MOST_OVERSHOOT * (high - low)
-    return {
+        return found | {"hint": "The model learned nothing from this" * (not model.is_formula)}
+    reach, hint = (
+        MOST_OVERSHOOT * (high - low),
+        f"{'Tested' if model.is_formula else 'Trained'} within {low:g} to {high:g}",
+    )
+    limits = {
         "usual": [low, high],
         "possible": [low - reach, high + reach],
-        "hint": f"Trained within {low:g} to {high:g}",
+        "refusal": "This is far outside what the model has seen.",
     }
+    return found | limits | {"hint": hint}

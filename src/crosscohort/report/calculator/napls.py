@@ -30,7 +30,8 @@ def field(name: str) -> dict[str, Any]:
     (label, hint), (low, high) = QUESTIONS[name], AGES if name == "age" else POSSIBLE[name]
     if name == "family_history":
         return {"label": label, "choices": [(0, "No"), (1, "Yes")]}
-    limits = {"possible": POSSIBLE[name], "usual": [low, high + 0.999] if name == "age" else None}
+    limits: dict[str, Any] = {"possible": POSSIBLE[name], "usual": [low, high + 0.999] if name == "age" else None}
+    limits["refusal"] = "This must be from {} to {}.".format(*POSSIBLE[name])
     return {
         "label": label,
         "hint": f"{hint}, {low} to {high}",

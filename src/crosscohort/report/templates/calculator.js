@@ -52,10 +52,7 @@ function read(field, input, isUnknown) {
   if (!/^[-+]?(\d+[.,]?\d*|[.,]\d+)$/.test(text)) return { problem: "This must be a number." };
   const value = Number(text.replace(",", "."));
   const isOutside = (limits) => Boolean(limits) && (value < limits[0] || value > limits[1]);
-  if (isOutside(field.possible)) {
-    const [low, high] = field.possible;
-    return { problem: field.needed ? `This must be from ${low} to ${high}.` : "This is far outside what the model has seen." };
-  }
+  if (isOutside(field.possible)) return { problem: field.refusal };
   if (field.whole && !Number.isInteger(value)) return { problem: "This must be a whole number." };
   return { value, isUnusual: isOutside(field.usual) };
 }
@@ -80,7 +77,7 @@ function show(score) {
     paragraph.dataset.risk = risk;
     element("risks").append(paragraph);
   }
-  const line = model.lines.at(-1);
+  const line = model.lines.find((own) => own.isOwn);
   const risk = riskOf(line, score);
   const icon = (_, place) => Object.assign(make("i", ""), { className: place < Math.round(100 * risk) ? "event" : "" });
   element("people").append(...Array.from({ length: 100 }, icon));

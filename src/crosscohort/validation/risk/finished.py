@@ -51,7 +51,10 @@ class Finished:
         lineup, anyone = self.lineup, self.plan.cohorts[0].cohort
         found = {
             (name, PUBLISHED): FittedModel.of_formula(
-                self.estimators[PUBLISHED][name], anyone.outcome, anyone.follow_up, anyone.simulated
+                self.estimators[PUBLISHED][name],
+                anyone.outcome,
+                anyone.follow_up,
+                [people.cohort for people in self.plan.cohorts],
             )
             for name in lineup.published
         }
