@@ -102,3 +102,14 @@ def test_a_confound_known_at_one_site_is_checked_in_the_easier_test():
     cohort = Cohort(cohort.X, cohort.y, sites=sites, covariates=table)
     (verdict,) = verdicts(validate(CPM(), cohort, folds=4, repeats=2, permutations=39, confounds="motion"))
     assert any("motion alone does as well (cross-validation)" in doubt for doubt in verdict.doubts)
+
+
+@pytest.mark.parametrize("is_by_group", [True, False])
+def test_a_model_that_only_tells_subgroups_apart_is_doubted(is_by_group):
+    rng, group = np.random.default_rng(0), np.arange(200) % 2
+    signal = 4 * group if is_by_group else rng.normal(0, 2, 200)
+    cohort = Cohort(
+        rng.normal(size=(200, 20)) + signal[:, None], signal + rng.normal(size=200), covariates={"group": group}
+    )
+    (verdict,) = verdicts(validate(CPM(), cohort, repeats=2, permutations=39, subgroups="group"))
+    assert any("tell those groups apart" in doubt for doubt in verdict.doubts) == is_by_group

@@ -10,7 +10,7 @@ from crosscohort.errors import count
 from crosscohort.models.contract import UNINFORMED
 from crosscohort.report import lookup
 from crosscohort.report.lookup import of_trial, permutes_tested, pick, predicts, score
-from crosscohort.report.words import METRIC_NAMES, number, p_phrase, span, trial_name, with_interval
+from crosscohort.report.words import METRIC_NAMES, chance_of, number, p_phrase, span, trial_name, with_interval
 from crosscohort.stats.heldout import SMALLEST_FOLD
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import Findings
@@ -80,6 +80,12 @@ def of_subgroups(findings: Findings, row: Any) -> Iterator[str]:
     subgroups = of_trial(findings.tables["subgroups"], row).dropna(subset="low")
     for (name, metric), own in subgroups.groupby(["subgroup", "metric"], sort=False):
         highest, lowest = next(own.nlargest(1, "low").itertuples()), next(own.nsmallest(1, "high").itertuples())
+        is_deciding = metric.startswith(row.metric.partition("_")[0]) and len(own) > 1
+        if is_deciding and own["value"].max() - chance_of(metric) < (row.value - chance_of(metric)) / 3:
+            yield (
+                f"Within each {name}, the {METRIC_NAMES[metric]} is at most {number(own['value'].max())}, so the model may "
+                "do no more than tell those groups apart."
+            )
         if highest.low > lowest.high:
             yield (
                 f"The {METRIC_NAMES[metric]} differs by {name}: {number(highest.value, metric)} for {highest.level}, "

@@ -66,7 +66,7 @@ def _around(atlas: pd.DataFrame, n_nodes: int) -> tuple[np.ndarray, list[tuple[s
 
 def circles(nodes: pd.DataFrame, edges: pd.DataFrame, atlas: pd.DataFrame) -> Figure:
     networks = list(_each_sign(nodes, edges))
-    figure, panels = panel_figure(len(networks), 2, 0.65, 4.3, WIDTH * len(networks) / 2)
+    figure, panels = panel_figure(len(networks), 2, 0.45, 4.3, WIDTH * len(networks) / 2)
     angles, arcs = _around(atlas, len(networks[0].degrees))
     places, along = np.c_[np.sin(angles), np.cos(angles)], np.linspace(0, 1, 24)[:, None]
     reach = 1.3 + 0.046 * max(len(short(name, 16)) for name, _ in arcs)
@@ -82,7 +82,8 @@ def circles(nodes: pd.DataFrame, edges: pd.DataFrame, atlas: pd.DataFrame) -> Fi
         for name, rows in arcs:
             axes.plot(*places[rows].T, color=GREY, linewidth=3, solid_capstyle="projecting")
             radial_label(axes, short(name, 16), 1.26 * np.sin(middle := angles[rows].mean()), 1.26 * np.cos(middle))
-        axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", title=own.title)
+        axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+        axes.set_title(own.title, y=0.96)
         axes.set_axis_off()
     return figure
 
