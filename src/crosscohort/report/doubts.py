@@ -83,8 +83,8 @@ def of_subgroups(findings: Findings, row: Any) -> Iterator[str]:
         is_deciding = metric.startswith(row.metric.partition("_")[0]) and len(own) > 1
         if is_deciding and own["value"].max() - chance_of(metric) < (row.value - chance_of(metric)) / 3:
             yield (
-                f"Within each {name}, the {METRIC_NAMES[metric]} is at most {number(own['value'].max())}, so the model may "
-                "do no more than tell those groups apart."
+                f"Within each {name}, the {METRIC_NAMES[metric]} is at most {number(own['value'].max())}, so the "
+                "model may do no more than tell those groups apart."
             )
         if highest.low > lowest.high:
             yield (
