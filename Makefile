@@ -11,7 +11,7 @@ test: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 benchmarks: .venv/ready
 	$(BIN)/python benchmarks/speed.py
@@ -20,6 +20,7 @@ benchmarks: .venv/ready
 	$(BIN)/python benchmarks/analyses_calibration.py
 	$(BIN)/python benchmarks/kernel_ridge.py
 	$(BIN)/python benchmarks/streaming.py
+	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/solvers.py
 	$(BIN)/python benchmarks/censoring.py
 	$(BIN)/python benchmarks/risk_calibration.py

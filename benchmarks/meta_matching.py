@@ -8,10 +8,10 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from crosscohort.progress import silently
 from crosscohort.study.bases import with_bases
 from crosscohort.study.file import read_study
 from crosscohort.study.loading import load
-from crosscohort.validation.engine import silently
 from crosscohort.validation.protocol import Protocol
 
 OUTCOMES, SIZES = ("age", "fiq"), {"20": {"train_size": 20}, "70%": {"test_size": 0.3}}

@@ -109,7 +109,7 @@ def test_masks_are_read_from_square_files(lab):
         ({"data": "keep = { motion = { below = 0 } }"}, "the filters leave nobody"),
         ({"data": 'role = "test"'}, "No cohort is left to train on"),
         ({"data": 'session = "visit"'}, "has no column 'visit'"),
-        ({"data": 'timeseries = "{id}.1D"'}, "`timeseries` is not supported"),
+        ({"data": 'timeseries = "{id}.1D"'}, "`connectomes` and `timeseries` each say where"),
         ({"validation": "folds = 100"}, "60 people are too few for 100 folds"),
         ({"validation": 'repeats = "many"'}, "[validation] repeats: must be a whole number; got 'many'"),
         ({"validation": "repeats = true"}, "[validation] repeats: must be a whole number; got True"),

@@ -26,7 +26,11 @@ NODES = pd.DataFrame({"name": map(str, range(24)), "network": np.repeat(["Vis", 
 def authors(shared):
     folder = shared / "data/chopra2022"
     maps = {name: to_upper(own.astype(float), "lower") for name, own in np.load(folder / "haufe_edges.npz").items()}
-    return maps, json.loads((folder / "expected.json").read_text()), read_atlas(shared / "data/atlases/schaefer419.tsv")
+    return (
+        maps,
+        json.loads((folder / "expected.json").read_text()),
+        read_atlas(shared / "data/atlases/schaefer419.tsv").nodes,
+    )
 
 
 def test_the_authors_similarities_and_z(authors):
@@ -112,7 +116,7 @@ def test_named_atlases_equal_the_reference_tables(shared, atlas_mirror, name):
     assert main(["fetch", name]) == 0
     atlas_mirror.requests.clear()
     nodes = named_atlas(name).nodes
-    reference = read_atlas(shared / f"data/atlases/{name.replace('400', '419')}.tsv")[: int(name[-3:])]
+    reference = read_atlas(shared / f"data/atlases/{name.replace('400', '419')}.tsv").nodes[: int(name[-3:])]
     assert not atlas_mirror.requests
     assert (
         nodes[["name", "network", "hemisphere"]].to_numpy().tolist()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from crosscohort import InputError
-from crosscohort.data.matrices import read_matrix
+from crosscohort.data.connectomes.matrices import read_matrix
 
 SITES_AND_SEX = {"data": 'site = "site"', "model": 'partial = ["sex", "motion"]'}
 
@@ -24,6 +24,7 @@ def european(text):
         (lambda text: text.replace(",", " "), "utf-8"),
         (lambda text: text.replace(",", " , ").replace("\n", "\r\n"), "utf-8-sig"),
         (lambda text: "Our study, wave 1\n\n" + text.replace("\n0010", "\n,,,,\n\n0010") + ",,,,\n", "utf-8"),
+        (lambda text: text + "Total,,,9.6,3046\nMean:,,,0.16,50.8\n", "utf-8"),
         (lambda text: text.replace("participant_id,site,sex", "Participant ID,SITE, Sex"), "utf-8"),
         (lambda text: text.replace("Leeds,F", "leeds ,f", 2), "utf-8"),
         (lambda text: re.sub(r"(?m)^0+", "", text), "utf-8"),
@@ -38,6 +39,7 @@ def test_a_table_however_saved(lab, change, encoding):
     found = lab.cohort()
     assert np.array_equal(found.y, lab.table["score"])
     assert np.array_equal(found.X, lab.edges.astype(np.float32))
+    assert not found.exclusions
     assert found.sites.tolist() == lab.table["site"].tolist()
     pd.testing.assert_frame_equal(found.covariates, clean.covariates)
 

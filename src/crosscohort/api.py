@@ -13,9 +13,11 @@ from crosscohort.analyses import parse_analyses
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.population import Population
 from crosscohort.errors import InputError
+from crosscohort.limits import require_jobs
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.training import train
 from crosscohort.models.kinds import kind_of
+from crosscohort.progress import Progress, silently
 from crosscohort.stats.splits import codes
 from crosscohort.study import outputs
 from crosscohort.study.file import read_study
@@ -23,7 +25,6 @@ from crosscohort.study.folder import publish, require_room
 from crosscohort.study.loading import load
 from crosscohort.study.running import drop_checkpoints, run_study
 from crosscohort.study.schema import BaseOptions
-from crosscohort.validation.engine import Progress, silently
 from crosscohort.validation.evaluate import Evaluation
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.options import require_file_names
@@ -77,7 +78,7 @@ def run(
     spec = read_study(Path(study))
     if output is not None:
         require_room(Path(output), outputs.expected_files(spec, Path(output)))
-    loaded, folder = load(spec), None if output is None else Path(output)
+    loaded, folder = load(spec, require_jobs(jobs), progress), None if output is None else Path(output)
     record = outputs.study_record(spec, loaded.evaluation.protocol, loaded.files)
     results = Results(
         **vars(run_study(spec, loaded, folder, jobs, progress)), title=spec.title, record=record, jobs=jobs

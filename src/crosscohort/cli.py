@@ -49,19 +49,43 @@ def run(study: Path, /, *, output: Output = None, jobs: Jobs = -1) -> None:
 
 
 @app.command
-def check(study: Path, /) -> None:
+def init(table: Path, folder: Path | None = None, /, *, output: File = Path("study.toml")) -> None:
+    """Write a commented study file for a table, in which only the outcome is left to choose.
+
+    Parameters
+    ----------
+    table
+        A row per person: CSV, TSV, Excel or SPSS.
+    folder
+        Their matrices, time series or stack, or the output of XCP-D or fMRIPrep. Without it, the study predicts from
+        the table's own columns.
+    output
+        The study file. It must not exist yet.
+    """
+    from crosscohort.starter import write_starter
+
+    print(*write_starter(table, folder, output), sep="\n")
+
+
+@app.command
+def check(study: Path, /, *, jobs: Jobs = -1) -> None:
     """Read a study and its data, fit nothing, and say who is in, who is out and what is wrong.
 
     Parameters
     ----------
     study
         The study file.
+    jobs
+        How many cores to read files with. By default all.
     """
+    from crosscohort.limits import require_jobs
     from crosscohort.report import terminal
     from crosscohort.study.file import read_study
     from crosscohort.study.loading import load
 
-    terminal.show_plan(load(read_study(study)))
+    with terminal.progress_bars() as progress:
+        loaded = load(read_study(study), require_jobs(jobs), progress)
+    terminal.show_plan(loaded)
 
 
 @app.command
@@ -229,6 +253,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except OSError as error:
         errors.print(f"{error.filename or 'A file'}: {error.strerror or error}.")
+        return 2
+    except MemoryError as error:
+        errors.print(f"There is not enough memory. {error}")
         return 2
     except KeyboardInterrupt:
         errors.print("Interrupted. Earlier results are as they were.")

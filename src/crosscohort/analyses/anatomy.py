@@ -12,7 +12,7 @@ from crosscohort.errors import listed
 from crosscohort.models.cpm import CPM
 from crosscohort.models.cpm.plain import SIGNS
 from crosscohort.models.storage import inner
-from crosscohort.validation.engine import Progress
+from crosscohort.progress import Progress
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Count

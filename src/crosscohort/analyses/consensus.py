@@ -20,9 +20,10 @@ from crosscohort.models import routing
 from crosscohort.models.contract import SELECTED
 from crosscohort.models.cpm import CPM
 from crosscohort.models.manifest import of_validation
+from crosscohort.progress import Advance, Progress
 from crosscohort.stats.significance import with_q
 from crosscohort.validation.assessment import Row, confounds_of, row
-from crosscohort.validation.engine import Advance, Engine, Progress
+from crosscohort.validation.engine import Engine
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.trials import Trial

@@ -10,9 +10,9 @@ from pydantic import Field, PositiveFloat
 
 from crosscohort.analyses.contract import OfModels
 from crosscohort.errors import listed
+from crosscohort.progress import Progress
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, random_splits
 from crosscohort.validation.assessment import Row
-from crosscohort.validation.engine import Progress
 from crosscohort.validation.enrolment import FEWEST_TO_TRAIN, Enrolled
 from crosscohort.validation.estimates import run_scores
 from crosscohort.validation.evaluate import Evaluation, Job

@@ -17,12 +17,12 @@ from crosscohort.data.edges import SIDES
 from crosscohort.data.ids import session_among
 from crosscohort.data.twins import IDENTICAL, find_twins
 from crosscohort.errors import InputError, Problems, count, listed, some, suggest
+from crosscohort.progress import Progress
 from crosscohort.stats.identification import rates, shuffled_rates, similarity_of
 from crosscohort.stats.maps import unit
 from crosscohort.stats.significance import permutation_p, wilson, with_q
 from crosscohort.stats.splits import codes, exchanges
 from crosscohort.validation.assessment import Row
-from crosscohort.validation.engine import Progress
 from crosscohort.validation.enrolment import FEWEST_TO_TEST
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger

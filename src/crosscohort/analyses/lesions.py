@@ -10,9 +10,9 @@ import pandas as pd
 
 from crosscohort.analyses.contract import OfModels, cross_validations, nodes_of
 from crosscohort.errors import InputError, count, listed
+from crosscohort.progress import Progress
 from crosscohort.stats.significance import steiger_z, with_q
 from crosscohort.validation.assessment import Row
-from crosscohort.validation.engine import Progress
 from crosscohort.validation.estimates import over_repeats, run_scores
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger

@@ -19,8 +19,8 @@ from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, count, listed
 from crosscohort.models.contract import ConnectomeRegressor
 from crosscohort.models.cpm import CPM
+from crosscohort.progress import Progress
 from crosscohort.stats.significance import with_q
-from crosscohort.validation.engine import Progress
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Columns, Filters, OneOrMore

@@ -12,16 +12,28 @@ from crosscohort.data.tables import Table
 from crosscohort.errors import InputError
 
 LABELS, COORDINATES = ("name", "network", "hemisphere"), ("x", "y", "z")
+BIDS_NAMES = {"name": "label", "network": "network_label"}  # as XCP-D has them
+BACKGROUND = ("background", "unknown", "???")
 SPHERE = ("sphere_x", "sphere_y", "sphere_z")
 
 
 @dataclass(frozen=True)
 class Atlas:
-    """surface : for "left" and "right", the node of each fsaverage5 vertex, or -1."""
+    """surface : for "left" and "right", the node of each fsaverage5 vertex, or -1; index : each node's own number."""
 
     nodes: pd.DataFrame
     surface: dict[str, np.ndarray] | None = None
     name: str = ""
+    index: tuple[int, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.nodes["name"])
+
+    @property
+    def numbers(self) -> Sequence[int]:
+        """By which a label volume, or a header such as `#1 #2`, knows the nodes."""
+        return self.index or range(1, len(self.nodes) + 1)
 
     @classmethod
     def of(cls, nodes: pd.DataFrame) -> "Atlas":
@@ -31,20 +43,25 @@ class Atlas:
         return cls(nodes.astype({name: str for name in LABELS if name in nodes}).reset_index(drop=True))
 
 
-def read_atlas(path: Path, missing: Sequence[object] = ()) -> pd.DataFrame:
+def read_atlas(path: Path, missing: Sequence[object] = ()) -> Atlas:
     """A row per node, in order of `index`: `name`, and what there is of network, hemisphere and places."""
-    table = Table.read(path, expected=("index", *LABELS, *COORDINATES), missing=missing)
-    nodes = pd.DataFrame({"name": table.text("name")})
-    for name in filter(table.__contains__, LABELS[1:]):
-        nodes[name] = table.labels(name)
+    table = Table.read(path, expected=("index", *LABELS, *BIDS_NAMES.values(), *COORDINATES), missing=missing)
+    column = {name: theirs for name, theirs in BIDS_NAMES.items() if theirs in table and name not in table}
+    nodes = pd.DataFrame({"name": table.text(column.get("name", "name"))})
+    for name in LABELS[1:]:
+        if column.get(name, name) in table:
+            nodes[name] = table.labels(column.get(name, name))
     for name in filter(table.__contains__, (*COORDINATES, *SPHERE)):
         nodes[name] = table.numbers(name)
-    if "index" in table:
-        nodes.index = index = table.numbers("index")
-        if index.isna().any() or index.duplicated().any():
-            line = (index.isna() | index.duplicated()).idxmax()
-            raise InputError(f"{path}, line {line}: each node needs an index of its own.")
-    return nodes.sort_index().reset_index(drop=True)
+    index = table.numbers("index") if "index" in table else pd.Series(range(1, len(nodes) + 1), nodes.index)
+    if index.isna().any() or index.duplicated().any():
+        raise InputError(
+            f"{path}, line {(index.isna() | index.duplicated()).idxmax()}: each node needs an index of its own."
+        )
+    nodes = nodes.set_axis(index)[
+        ~((index == 0) & nodes["name"].str.casefold().isin(BACKGROUND)).to_numpy()
+    ].sort_index()
+    return Atlas(nodes.reset_index(drop=True), name=path.stem, index=tuple(map(int, nodes.index)))
 
 
 def family(network: str) -> str:

@@ -17,7 +17,7 @@ from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, some
 from crosscohort.stats.survival import AT_ONCE, as_events, by_horizon, to_events
 
-_BY_PERSON = ("X", "y", "ids", "sites", "families", "centre_on", "battery", "sessions")
+_BY_PERSON = ("X", "y", "ids", "sites", "families", "centre_on", "battery", "sessions", "motion")
 ONE_SESSION = "there is only one session"
 
 
@@ -98,6 +98,7 @@ class Cohort:
     sessions: Any = None
     every_session: bool = True
     population: str = ""
+    motion: Any = None  # (n_people,), for the quality checks of connectomes with a `layout`
     by_session: dict[str, "Cohort"] = field(default_factory=dict, init=False)
     battery: Any = field(default=None, init=False)  # (n_people, n_tests), with `higher_is_better` first
     tests: tuple[str, ...] = field(default=(), init=False)
@@ -157,6 +158,7 @@ class Cohort:
         self.sites, self.families = sites, families
         self.features = None if self.features is None else scans.table(self.features)
         self.centre_on = None if self.centre_on is None else np.logical_and.reduceat(self.centre_on, scans.firsts)
+        self.motion = None if self.motion is None else scans.mean(self.motion[:, None])[:, 0]
         if self.tests:
             self.battery = scans.mean(self.battery)
             self.y = self.battery.sum(axis=1)
@@ -323,7 +325,7 @@ def _floats(given: Any, name: str, ndim: int) -> np.ndarray:
     if values.ndim != ndim:
         shape = ("(n_people,)", "(n_people, n_features)")[ndim - 1]
         raise InputError(f"{name} must have shape {shape}; got {values.shape}.")
-    if np.isinf(values).any():
+    if any(np.isinf(values[start : start + 64]).any() for start in range(0, len(values), 64)):
         raise InputError(f"{name} has infinite values. Use NaN for what is missing.")
     return values
 

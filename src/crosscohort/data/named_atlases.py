@@ -53,13 +53,17 @@ def _shen() -> Atlas:
     return Atlas(pd.DataFrame(names | {"hemisphere": [lobe[0] for lobe in lobes]}).join(nodes[list(COORDINATES)]))
 
 
+def schaefer_volume() -> Path:
+    return download(*CBIG, f"{VOLUMES}/{SCHAEFER}_FSLMNI152_2mm.nii.gz")
+
+
 def _schaefer(with_subcortex: bool) -> Atlas:
     import nibabel
     from nilearn.datasets import load_fsaverage
 
     names = pd.read_table(download(*CBIG, f"{VOLUMES}/{SCHAEFER}.txt"), header=None)[1]
     nodes = pd.DataFrame({"name": names, "network": names.str.split("_").str[2], "hemisphere": names.str[11]})
-    volume = nibabel.Nifti1Image.from_filename(download(*CBIG, f"{VOLUMES}/{SCHAEFER}_FSLMNI152_2mm.nii.gz"))
+    volume = nibabel.Nifti1Image.from_filename(schaefer_volume())
     labels = np.asarray(volume.dataobj).astype(int)
     places = nibabel.affines.apply_affine(volume.affine, np.argwhere(labels))
     nodes[list(COORDINATES)] = pd.DataFrame(places).groupby(labels[labels > 0]).mean().to_numpy()

@@ -65,6 +65,14 @@ class People:
         """Those of the wanted rows, in the first table's order."""
         return self.ids[wanted][self._lines[0][wanted].argsort()]
 
+    @property
+    def places_in_table(self) -> np.ndarray:
+        """Each row's place (n_people,) among those of the first table that have an id."""
+        return self._lines[0].argsort().argsort()
+
+    def __contains__(self, name: str) -> bool:
+        return any(name in table for table in self.tables)
+
     def mean_group_size(self, name: str) -> float:
         """How many people share a value of the column, on average."""
         return float(pd.Series(self.ids).groupby(self.column(name, "labels")).nunique().mean())

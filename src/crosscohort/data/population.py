@@ -1,9 +1,7 @@
 """A large cohort with many phenotypes, on which a base model is trained."""
 
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,59 +10,51 @@ import pandas as pd
 from crosscohort.data import edges
 from crosscohort.data.cohort import Exclusion
 from crosscohort.data.edges import Layout
-from crosscohort.errors import InputError
 
 AT_A_TIME = 256  # people
 
 
 @dataclass(frozen=True)
 class StreamedEdges:
-    """Rows of an uncompressed stack, read from disk when they are asked for, as the models see edges."""
+    """Rows of a stack of vectors as the models see edges, converted when they are asked for."""
 
-    path: Path
-    offset: int
-    dtype: np.dtype
+    stack: np.ndarray  # (n_scans, n_edges) as stored
     layout: Layout
-    rows: np.ndarray  # (n_people,) in the file
+    rows: np.ndarray  # (n_people,) in the stack
 
-    @classmethod
-    def of(cls, path: Path, n_people: int, values: str, edge_order: str) -> Self | None:
-        """All rows, or None if the stack's `edges` cannot be read a person at a time."""
-        with zipfile.ZipFile(path) as archive:
-            if "edges.npy" not in archive.namelist() or (member := archive.getinfo("edges.npy")).compress_type:
-                return None
-            with archive.open(member) as file:
-                is_first = np.lib.format.read_magic(file) == (1, 0)
-                read = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-                (shape, is_fortran, dtype), header_size = read(file), file.tell()
-        if len(shape) != 2 or shape[0] != n_people or is_fortran or dtype.kind != "f":
-            return None
-        name_and_extra = np.fromfile(
-            path, "<u2", 2, offset=member.header_offset + 26
-        )  # the lengths in its local header
-        offset = member.header_offset + 30 + int(name_and_extra.sum()) + header_size
-        return cls(path, offset, dtype, Layout(edges.count_nodes(shape[1]), values, edge_order), np.arange(n_people))
+    @property
+    def is_on_disk(self) -> bool:
+        return isinstance(self.stack, np.memmap) and self.stack.flags.c_contiguous
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.rows), self.layout.n_nodes * (self.layout.n_nodes - 1) // 2
+        return len(self.rows), self.stack.shape[1]
 
     def take(self, people: np.ndarray, axis: int = 0) -> Self:
         return replace(self, rows=self.rows[people])
 
-    def stored(self, people: np.ndarray) -> np.ndarray:
-        stored = np.empty((len(people), self.shape[1]), self.dtype)
-        with self.path.open("rb") as file:
-            for own, row in zip(stored, self.rows[people].tolist(), strict=True):
-                file.seek(self.offset + row * own.nbytes)
-                if file.readinto(own) != own.nbytes:
-                    raise InputError(f"{self.path} is not a whole .npz file. Save or copy it again.")
-        return edges.to_model_scale(stored, self.layout.values)
+    def _stored(self, person: int) -> np.ndarray:
+        """Reading a row, unlike mapping it, leaves nothing behind in this process's memory."""
+        stack, row = self.stack, int(self.rows[person])
+        if not self.is_on_disk:
+            return stack[row]
+        assert isinstance(stack, np.memmap)
+        return np.fromfile(
+            str(stack.filename), stack.dtype, stack.shape[1], offset=stack.offset + row * stack[0].nbytes
+        )
+
+    def with_gaps(self) -> Iterator[np.ndarray]:
+        """Which edges (n_edges,) are missing, in their stored order, for each of the first people who lack any."""
+        gaps = (~np.isfinite(self._stored(person)) for person in range(min(len(self.rows), 4 * AT_A_TIME)))
+        return (absent for absent in gaps if absent.any())
 
     def __getitem__(self, people: np.ndarray) -> np.ndarray:
-        own = edges.to_upper(self.stored(people), str(self.layout.edge_order))
-        edges.mark_missing_nodes(own, self.layout.values)
-        return own
+        found = np.empty((len(people), self.shape[1]), dtype=np.float32)
+        order = edges.to_upper(np.arange(self.shape[1]), str(self.layout.edge_order))
+        for own, person in zip(found, people, strict=True):
+            edges.to_model_scale(self._stored(person), self.layout.values).take(order, out=own, mode="clip")
+        edges.mark_missing_nodes(found, self.layout.values)
+        return found
 
 
 @dataclass(frozen=True)

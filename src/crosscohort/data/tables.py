@@ -1,8 +1,10 @@
 """Tables of people. Cells stay text until a study says what a column is for."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Self
 
@@ -11,11 +13,14 @@ import pandas as pd
 
 from crosscohort.data import ids
 from crosscohort.data.scans import spelt_alike
-from crosscohort.data.text import MISSING, plain_name, read_rows, to_numbers
+from crosscohort.data.sheets import Sheet, read_sheets
+from crosscohort.data.text import MISSING, file_and_part, plain_name, to_numbers
 from crosscohort.errors import InputError, some, suggest
+from crosscohort.limits import MOST_ROWS
 
 USUAL_ID = "participant_id"
 NUMERAL = r"[-+−]?[.,]?\d[\d.,\s%]*(?:[eE][-+]?\d+)?"  # meant as a number, even if it cannot be read as one
+TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|std|min|max|count):?", re.IGNORECASE)
 SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
 
 
@@ -23,14 +28,61 @@ def column_key(name: object) -> str:
     return re.sub(r"[ _-]", "_", plain_name(name))
 
 
+def sentinels(numbers: pd.Series) -> pd.Series:
+    """The values such as -999 that lie far outside the others."""
+    suspect = numbers.map(lambda value: bool(SENTINEL.fullmatch(f"{value:.15g}"))).astype(bool)
+    low, high = numbers[~suspect].min(), numbers[~suspect].max()
+    reach = 3 * (high - low)
+    return numbers[suspect & ((numbers > high + reach) | (numbers < low - reach) | ((numbers < 0) & (low >= 0)))]
+
+
+def _find_header(rows: dict[int, list[str]], wanted: set[str]) -> tuple[int, int]:
+    """The first row with the most wanted names, and how many it has. What stands above it is a title."""
+    hits = {line: len(wanted & set(map(column_key, cells))) for line, cells in islice(rows.items(), 30)}
+    top = max(hits, key=lambda line: (hits[line], sum(map(bool, rows[line]))), default=0)
+    return top, hits.get(top, 0)
+
+
+def _without_totals(body: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Last rows that begin with a word such as "Total", which begins no other row, are nobody."""
+    firsts = {line: next(filter(None, cells)) for line, cells in body.items()}
+    last = list(takewhile(lambda line: TOTAL.fullmatch(firsts[line]), reversed(body)))
+    times = Counter(firsts.values())
+    return {line: cells for line, cells in body.items() if line not in last or times[firsts[line]] > 1}
+
+
+def _choose_sheet(path: Path, part: str, wanted: set[str]) -> Sheet:
+    """The one that is named, or else the one with the most wanted columns. Its empty rows are dropped."""
+    sheets = {
+        name: sheet._replace(rows={line: cells for line, cells in sheet.rows.items() if any(cells)})
+        for name, sheet in read_sheets(path).items()
+    }
+    if part:
+        if not (named := [own for name, own in sheets.items() if plain_name(name) == plain_name(part)]):
+            raise InputError(f"{path} has no sheet '{part}'. {suggest(part, sheets)}")
+        return named[0]
+    hits = {name: (_find_header(sheet.rows, wanted)[1], bool(sheet.rows)) for name, sheet in sheets.items()}
+    first, *others = (name for name in sheets if hits[name] == max(hits.values()))
+    if others and hits[first][1]:
+        raise InputError(
+            f'{path}: the sheets {some([first, *others])} suit equally well. Name one, as in "{path.name}#{first}".'
+        )
+    return sheets[first]
+
+
 @dataclass(frozen=True)
 class Table:
-    """cells : text, with the file's line numbers as index; missing : the user's own spellings of it."""
+    """cells : text, with the file's line numbers as index; missing : the user's own spellings of it.
+
+    `meanings` are the labels of coded columns, by `column_key`. The `ordered` ones stay numbers as predictors.
+    """
 
     path: Path
     cells: pd.DataFrame
     separator: str
     missing: tuple[str, ...] = ()
+    meanings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    ordered: Collection[str] = ()
 
     @classmethod
     def read(
@@ -40,18 +92,19 @@ class Table:
         missing: Iterable[object] = (),
         rename: Mapping[str, str] | None = None,
     ) -> Self:
-        """The header is the first row with the most `expected` names; what stands above it is a title."""
-        rows, separator = read_rows(path)
-        rows = {line: cells for line, cells in rows.items() if any(cells)}
+        """`path` may end in #SHEET. The `expected` names show which sheet is meant, and where its header is."""
         new_names = {column_key(old): new for old, new in (rename or {}).items()}
-        wanted = {column_key(name) for name in expected} | set(new_names)
-        top = max(
-            list(rows)[:30],
-            key=lambda line: (len(wanted & set(map(column_key, rows[line]))), sum(map(bool, rows[line]))),
-            default=0,
+        wanted, (path, part) = (
+            {column_key(name) for name in expected} | set(new_names),
+            file_and_part(Path(), str(path)),
         )
+        rows, separator, meanings, ordered = _choose_sheet(path, part, wanted)
+        if len(rows) > MOST_ROWS + 30:
+            raise InputError(f"{path} has {len(rows):,} rows, and the limit is {MOST_ROWS:,}.")
+        top = _find_header(rows, wanted)[0]
         header = rows.get(top, [])
         body = {line: cells for line, cells in rows.items() if line > top and cells != header}
+        body = _without_totals(body)
         if not body:
             raise InputError(f"{path} has no rows below its header.")
         if separator != "," and all(len(cells) == len(header) + 1 and cells[-1] for cells in body.values()):
@@ -64,8 +117,10 @@ class Table:
                 )
         padded = [(cells + [""] * len(header))[: len(header)] for cells in body.values()]
         columns = [new_names.get(column_key(name), name) for name in header]
-        spellings = tuple(map(plain_name, missing))
-        return cls(path, pd.DataFrame(padded, list(body), columns, dtype=str), separator, spellings)
+        keys = dict(zip(header, map(column_key, columns), strict=True))
+        coding = {keys[name]: own for name, own in meanings.items()}, [keys[name] for name in ordered]
+        table = pd.DataFrame(padded, list(body), columns, dtype=str)
+        return cls(path, table, separator, tuple(map(plain_name, missing)), *coding)
 
     def __contains__(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.cells.columns)
@@ -109,6 +164,7 @@ class Table:
     def labels(self, name: str, na_is_a_name: bool = False) -> pd.Series:
         """Categories, each in its commonest spelling; NaN where missing."""
         found = self._present(name, MISSING, keep="NA" if na_is_a_name else None)
+        found = found.replace(dict(self.meanings.get(column_key(name), {})))
         keys = found.map(plain_name).astype(str).str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True).str.rstrip(".")
         return found.groupby(keys).transform(lambda same: same.mode()[0]).reindex(self.cells.index)
 
@@ -128,7 +184,10 @@ class Table:
         """Numbers if most cells are numbers, and otherwise categories."""
         found = self._present(name, MISSING)
         is_numeric = 2 * found.str.fullmatch(NUMERAL).sum() >= len(found)
-        return self.numbers(name) if is_numeric else self.labels(name)
+        is_coded = (
+            found.isin(list(self.meanings.get(column_key(name), ()))).all() and column_key(name) not in self.ordered
+        )
+        return self.numbers(name) if is_numeric and not (is_coded and len(found)) else self.labels(name)
 
     def _present(self, name: str, spellings: Sequence[str], keep: str | None = None) -> pd.Series:
         text = self.text(name)
@@ -152,11 +211,8 @@ class Table:
                 )
 
     def _refuse_sentinels(self, name: str, numbers: pd.Series) -> None:
-        suspect = numbers.map(lambda value: bool(SENTINEL.fullmatch(f"{value:.15g}"))).astype(bool)
-        low, high = numbers[~suspect].min(), numbers[~suspect].max()
-        reach = 3 * (high - low)
-        far = (numbers > high + reach) | (numbers < low - reach) | ((numbers < 0) & (low >= 0))
-        if len(found := numbers[suspect & far]):
+        if len(found := sentinels(numbers)):
+            low, high = numbers.drop(found.index).agg(["min", "max"])
             raise InputError(
                 f"{self.path}, line {found.index[0]}: {found.iloc[0]:.15g} in '{name}' is far outside the other "
                 f"values ({low:g} to {high:g}). If it means missing, add `missing = [{found.iloc[0]:.15g}]` to [data]."

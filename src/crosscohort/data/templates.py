@@ -19,8 +19,8 @@ def find_files(folder: Path, template: str, people: People) -> list[list[Path]]:
     fields = pieces[1::2]
     if not fields:
         raise InputError(
-            f"'{template}' is neither a .npz stack nor a path template. For a text matrix per person, "
-            'write something like "matrices/{id}.tsv".'
+            f"'{template}' does not say whose file is whose. Put {{id}} where the id stands in their names, as in "
+            '"scans/sub-{id}_rest.tsv".'
         )
     root = Path(re.split(r"[{*]", template)[0] + "_").parent
     pattern = Path(FIELD.sub("*", template)).relative_to(root).as_posix().replace("[", "[[]")

@@ -1,8 +1,12 @@
 """Text files as rows of cells, and cells as numbers."""
 
 import csv
+import hashlib
+import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import charset_normalizer
@@ -13,6 +17,7 @@ from crosscohort.errors import InputError, nearest
 
 MISSING = ("", ".", "na", "n/a", "nan", "#n/a", "null", "<na>")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits
+PART = re.compile(r"(.+\.(?:xls[xmb]?|ods|mat|npz|h5|hdf5))#(.+)", re.IGNORECASE)
 SEPARATORS = "\t;|,"  # where two fit as well, the earlier; where none does, spaces
 
 
@@ -23,6 +28,32 @@ def require_file(path: Path) -> Path:
         raise InputError(f"{path} is a folder. Name a file.")
     match = nearest(path.name, (other.name for other in path.parent.glob("*")))
     raise InputError(f"{path} does not exist. " + (f"Did you mean '{match}'?" if match else "Check the path."))
+
+
+def file_and_part(folder: Path, name: str) -> tuple[Path, str]:
+    """`book.xlsx#Visits` is a sheet of that workbook, and `all.mat#rest` a variable of that file."""
+    match = PART.fullmatch(name)
+    return (folder / match[1], match[2]) if match else (folder / name, "")
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Whatever a library makes of a damaged file, as a message that names it."""
+    try:
+        yield
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        if "Python objects" in str(error) or "allow_pickle" in str(error):
+            raise InputError(
+                f"{path} holds Python objects, which are not safe to open. Save ids as np.array(ids, dtype=str)."
+            ) from None
+        raise InputError(f"{path} is not {kind} ({error}). Save or copy it again.") from None
 
 
 def read_text(path: Path) -> str:

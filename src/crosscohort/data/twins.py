@@ -3,37 +3,50 @@
 import numpy as np
 from scipy import stats
 
-from crosscohort.stats.missing import column_means
+from crosscohort.stats.missing import column_blocks, column_means
 
 ONE_PERSON, IDENTICAL = 0.8, 0.9999
 FEWEST_FEATURES = 45  # with fewer, strangers reach ONE_PERSON by chance
 MOST_SCANS = 10  # whoever resembles more shares a site or a pattern with them, not a brain
-ALIGNED = 0.3
+ALIGNED = 0.5  # any two ABIDE sites reach 0.7; another triangle gives 0, and Schaefer's other order about 0.25
+AT_A_TIME = 5000  # people
 LIKELIER = 3  # than chance: two labs may both number their patients first, and so pair alike strangers
 
 
+def _resemblance(X: np.ndarray, others: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Correlations (n_rows, n_others) of those rows of X with `others`, each less its cohort's mean; 0 in gaps."""
+    is_square = others is X and len(rows) == len(X)
+    products = np.zeros((len(rows), len(others)), dtype=np.float32)
+    moments = [np.zeros((2, size)) for size in products.shape]
+    for block in column_blocks(max(X, others, key=len)):
+        theirs = _deviations(others[:, block])
+        ours = theirs if others is X else _deviations(X[:, block])
+        ours = ours if is_square else ours[rows]
+        products += ours @ theirs.T
+        for moment, own in zip(moments, (ours, theirs), strict=True):
+            moment += [own.sum(axis=1), np.vecdot(own, own)]
+    sums, lengths = zip(
+        *((first, np.sqrt((second - first**2 / X.shape[1]).clip(min=1e-30))) for first, second in moments), strict=True
+    )
+    for row, own in enumerate(products):
+        own[:] = (own - sums[0][row] * sums[1] / X.shape[1]) / (lengths[0][row] * lengths[1])
+    return products
+
+
 def _deviations(X: np.ndarray) -> np.ndarray:
-    """Each row less the mean row, centred and of unit length; 0 where missing."""
-    rest = (X - _mean(X)).astype(np.float32, copy=False)
+    rest = (X - column_means(X, 0).astype(X.dtype)).astype(np.float32, copy=False)
     rest[np.isnan(rest)] = 0
-    rest -= rest.mean(axis=1, keepdims=True)
-    rest /= np.sqrt(np.vecdot(rest, rest)).clip(min=1e-30)[:, None]
     return rest
-
-
-def _mean(X: np.ndarray) -> np.ndarray:
-    return column_means(X, 0).astype(X.dtype)
 
 
 def find_twins(X: np.ndarray, others: np.ndarray | None = None) -> list[tuple[int, int, float]]:
     """Pairs of rows taken for one person, with their correlation: within X, or between X and `others`."""
     if X.shape[1] < FEWEST_FEATURES:
         return []
-    ours = _deviations(X)
-    theirs = ours if others is None else _deviations(others)
     pairs = []
-    for start in range(0, len(ours), 1024):
-        for row, alike in enumerate(ours[start : start + 1024] @ theirs.T, start):
+    for start in range(0, len(X), AT_A_TIME):
+        rows = np.arange(start, min(start + AT_A_TIME, len(X)))
+        for row, alike in enumerate(_resemblance(X, X if others is None else others, rows), start):
             bar = ONE_PERSON if (alike > ONE_PERSON).sum() <= MOST_SCANS else IDENTICAL
             found = np.flatnonzero(alike > bar)
             pairs += [(row, int(j), min(float(alike[j]), 1)) for j in found if others is not None or j > row]
@@ -44,16 +57,20 @@ def identify_each_other(X: np.ndarray, others: np.ndarray, rows: np.ndarray, oth
     """Whether those rows have their namesakes among `others` as nearest neighbours too often for chance."""
     if not len(rows) or X.shape[1] != others.shape[1] or X.shape[1] < FEWEST_FEATURES:
         return False
-    n_found = np.sum((_deviations(X)[rows] @ _deviations(others).T).argmax(axis=1) == other_rows)
+    n_found = np.sum(_resemblance(X, others, rows).argmax(axis=1) == other_rows)
     return bool(stats.binom.sf(n_found - 1, len(rows), min(LIKELIER / len(others), 1)) < 1e-4)
 
 
-def pattern(X: np.ndarray) -> np.ndarray | None:
-    """The mean connectome, if it stands clear of the noise."""
+def pattern(X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray | None:
+    """The mean connectome of those rows, or of all, if it stands clear of the noise."""
     if X.shape[1] < FEWEST_FEATURES:
         return None
-    mean = _mean(X)
-    return mean if mean.var() > 5 * np.nanmean((X - mean) ** 2) / len(X) else None
+    mean, squares, n_known = np.empty(X.shape[1], X.dtype), 0.0, 0
+    for block in column_blocks(X):
+        own = X[:, block] if rows is None else X[rows, block]
+        mean[block] = column_means(own, 0)
+        squares, n_known = squares + np.nansum((own - mean[block]) ** 2), n_known + (~np.isnan(own)).sum()
+    return mean if mean.var() * n_known * len(own) > 5 * squares else None
 
 
 def misalignment(ours: np.ndarray | None, theirs: np.ndarray | None) -> float | None:

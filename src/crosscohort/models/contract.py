@@ -63,6 +63,10 @@ class ConnectomeRegressor(RegressorMixin, BaseEstimator):
     def check_options(self) -> None:
         """Raise a ValueError that names an option whose value is not allowed."""
 
+    def working_memory(self, n_people: int, n_features: int) -> float:
+        """About how many bytes a fit takes beyond X: here a kernel, and the copies that solving with it makes."""
+        return 40 * n_people**2
+
     def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         X, y = validate_data(self, X, y, y_numeric=True, **_FEATURES)
         return X, y.astype(float)

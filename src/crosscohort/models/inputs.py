@@ -9,11 +9,13 @@ from scipy.spatial.distance import squareform
 
 from crosscohort.data import edges
 from crosscohort.data.features import COMMON, Encoding, columns_of, is_among
+from crosscohort.data.nodes import are_renamed, first_conflict
 from crosscohort.data.twins import ALIGNED, FEWEST_FEATURES
 from crosscohort.errors import InputError, some
 from crosscohort.stats.missing import column_means
 
 MOST_OVERSHOOT = 3  # lengths of the training range; a value further out is a code or a slip
+MANY, ALIGNED_ALONE = 10, 0.3  # fewer people's mean is less like a cohort's
 SAME_ATLAS = 0.7  # the mean connectomes of any two ABIDE sites correlate at least so much
 
 Manifest = Mapping[str, Any]
@@ -136,6 +138,7 @@ def in_model_order(X: np.ndarray, layout: edges.Layout, manifest: Manifest, patt
         )
     if manifest["values"] and (layout.values == "other") != (manifest["values"] == "other"):
         raise InputError('Only one of the model and these connectomes has values = "other".')
+    theirs = ours if are_renamed(ours, theirs) else theirs
     if ours and theirs and ours != theirs and set(theirs) <= set(ours) and len(theirs) >= 0.9 * len(ours):
         places = pd.Index(theirs).get_indexer(ours)  # -1 for a node that is lacking, which the padding answers
         numbers = np.pad(squareform(np.arange(X.shape[1])), (0, 1), constant_values=-1)
@@ -147,7 +150,12 @@ def in_model_order(X: np.ndarray, layout: edges.Layout, manifest: Manifest, patt
             f"The model is for another atlas, {_of_atlas(manifest)}: these connectomes have {layout.n_nodes}."
         )
     is_alike = pattern is not None and _likeness(X, pattern)[0] >= SAME_ATLAS
-    if ours and theirs and ours != theirs and not (is_alike and set(ours).isdisjoint(theirs)):
+    if (
+        ours
+        and theirs
+        and ours != theirs
+        and not (is_alike and set(ours).isdisjoint(theirs) and not first_conflict(ours, theirs))
+    ):
         place = next(place for place, name in enumerate(theirs) if name != ours[place])
         raise InputError(
             f"The model is for another atlas, {_of_atlas(manifest)}: its node {place + 1} is '{ours[place]}', not "
@@ -170,7 +178,7 @@ def refuse_misaligned(X: np.ndarray, pattern: np.ndarray | None) -> None:
     """The noise of a few people's connectomes lowers the correlation, but not the slope."""
     if pattern is not None and X.shape[1] == len(pattern) >= FEWEST_FEATURES:
         r, slope = _likeness(X, pattern)
-        if r < ALIGNED and slope < 0.75:
+        if r < (ALIGNED if len(X) >= MANY else ALIGNED_ALONE) and slope < 0.75:
             raise InputError(
                 f"These connectomes do not line up with the model's: their means correlate at {r:.2f}. The likely "
                 "cause is another atlas, node order or edge order."

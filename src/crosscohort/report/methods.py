@@ -66,6 +66,9 @@ def _people(findings: Findings) -> Iterator[str]:
         yield f"{subject} had {count(row.n)}{families}{sites}{features}; {outcome}."
         if row.n_sessions > 1:
             yield f"Each person's connectomes and numbers were means over their scans of {row.n_sessions} sessions."
+    made = findings.tables["quality"].query("method != ''")
+    for method, own in made.groupby("method", sort=False):
+        yield f"For {listed(list(own['cohort']))}: " * (len(own) < len(findings.tables["cohorts"])) + method
     if any(model.manifest["values"] in ("r", "z") for model in findings.models.values()):
         yield "The features were connectome edges, as Fisher z."
     batteries = {

@@ -13,6 +13,8 @@ from crosscohort.report.gallery import WORTH_WORKERS, Gallery
 from crosscohort.report.lookup import hardest, of_trial, outcome_of, tested_cohort, with_outcome
 from crosscohort.report.maps import map_sections
 from crosscohort.report.methods import methods
+from crosscohort.report.quality import qualities
+from crosscohort.report.quality_figure import quality_figure
 from crosscohort.report.risk.content import risk_content
 from crosscohort.report.templating import templates
 from crosscohort.report.verdict import verdicts
@@ -27,6 +29,12 @@ def render(findings: Findings, title: str, jobs: int = 1) -> dict[str, bytes]:
     content = (_content if is_continuous else risk_content)(findings, gallery)
     content["maps"] = map_sections(findings, gallery)
     content["cpm"], content["in_brief"] = cpm_sections(findings, gallery), in_brief(findings)
+    content["qualities"] = checked = qualities(findings.tables)
+    content["quality_images"] = {
+        cohort: gallery.add(f"quality-{cohort}", quality_figure, own.people.drop(columns="id"), own.nodes, own.qc_fc)
+        for cohort, own in checked.items()
+        if own.nodes["n_missing"].any() or own.people["is_outlier"].any() or len(own.qc_fc)
+    }
     gallery.draw_all(jobs if len(gallery) >= WORTH_WORKERS else 1)
     paragraphs, references = methods(findings)
     page = (

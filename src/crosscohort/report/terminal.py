@@ -12,14 +12,15 @@ from rich.console import Console
 from rich.table import Table
 
 from crosscohort.errors import count, listed, some
+from crosscohort.progress import Advance, Progress
 from crosscohort.report.cpm.summaries import in_brief
 from crosscohort.report.flow import flows
+from crosscohort.report.quality import Quality, qualities
 from crosscohort.report.risk.lookup import untouched
 from crosscohort.report.risk.methods import outcome
 from crosscohort.report.verdict import verdicts
 from crosscohort.report.words import Verdict, interval, number, p_value, short_name, trial_name
 from crosscohort.study.loading import Loaded
-from crosscohort.validation.engine import Advance, Progress
 from crosscohort.validation.evaluate import Evaluation
 from crosscohort.validation.findings import COLUMNS, TRIAL, Findings
 from crosscohort.validation.gathering import describe
@@ -100,13 +101,16 @@ def _plan_lines(evaluation: Evaluation) -> list[str]:
     plan, tables, lines = evaluation.plan, describe(evaluation.plan), []
     described = flows(tables["cohorts"], tables["exclusions"]), tables["cohorts"].itertuples()
     out, cohorts = tables["exclusions"], [*(people.cohort for people in plan.cohorts), *plan.retests]
+    checked = qualities(tables)
     for flow, row, cohort in zip(*described, cohorts, strict=True):
         sites = f", at {flow.n_sites} sites" * (flow.n_sites > 1)
         lines.append(f"Cohort {flow.cohort}: {flow.n:,} of {count(flow.n_listed)} are in{sites}.")
         for (scope, reason), own in out[out["cohort"] == flow.cohort].groupby(["scope", "reason"], sort=False):
             lines.append(f"  {len(own):,} out of the {scope}, as {reason}: {some(own['id'])}")
         if cohort.layout:
-            lines.append(f"  connectomes: {cohort.layout.n_nodes} nodes, stored as {cohort.layout.values}")
+            origin = f". {cohort.layout.method}" if cohort.layout.method else f", stored as {cohort.layout.values}"
+            lines.append(f"  connectomes: {cohort.layout.n_nodes} nodes{origin}")
+            lines += _quality_lines(checked[cohort.name])
         if cohort.by_session:
             scans = "; ".join(f"{name}: {count(len(own), 'scan')}" for name, own in cohort.by_session.items())
             lines.append(f"  sessions{', averaged for each person' * (cohort.role != 'retest')}: {scans}")
@@ -131,6 +135,12 @@ def _plan_lines(evaluation: Evaluation) -> list[str]:
     lines += [f"Ready to run {listed(list(evaluation.models)) or 'the analyses'}, with {permutations}:"] * bool(cohorts)
     lines += [f"  {trial.names['train']}: {trial.design}" for trial in plan.trials]
     return lines + [f"  {job.description}" for job in evaluation.further]
+
+
+def _quality_lines(quality: Quality) -> list[str]:
+    outlying = quality.people.query("is_outlier").sort_values("likeness")["id"]
+    lines = [f"    {topic.lower()}: {text}" for topic, text in quality.sentences.items()]
+    return lines + [f"    outlying: {some(outlying, most=10)}"] * bool(len(outlying))
 
 
 def _describe(column: pd.Series) -> str:

@@ -14,7 +14,7 @@ from crosscohort.data.twins import find_twins
 from crosscohort.errors import InputError, count, some
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.training import Network, as_targets, outline, train
-from crosscohort.validation.engine import Progress
+from crosscohort.progress import Progress
 
 CHECKPOINTS = ".checkpoints"
 

@@ -9,14 +9,17 @@ from typing import Any
 from crosscohort.analyses import parse_analyses
 from crosscohort.analyses.contract import Analysis
 from crosscohort.data.filters import Rule
+from crosscohort.data.images.cache import ImageCache
 from crosscohort.data.text import read_text
 from crosscohort.errors import InputError, Problems, suggest
 from crosscohort.models.files import FittedModel
 from crosscohort.models.kinds import KINDS, kind_of
 from crosscohort.models.risk.published import Published
-from crosscohort.study.schema import BaseOptions, Data, ModelFiles, Outcome, Top
+from crosscohort.study.schema import SOURCES, BaseOptions, Data, ModelFiles, Outcome, Top
 from crosscohort.validation.options import require_file_names
 from crosscohort.validation.protocol import Protocol
+
+CACHE = "crosscohort-cache"
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Study:
     protocol: Protocol
     analyses: dict[str, Analysis]
     base_models: dict[str, BaseOptions]
+    cache: ImageCache
 
     @property
     def adjust_for(self) -> list[str]:
@@ -86,12 +90,12 @@ def read_for_model(path: Path, cohort: str | None, model: FittedModel, needs_out
             raise InputError(f"{lead} {suggest(cohort or '', names)}")
         name = cohort or names[0]
         own = top.cohorts.get(name, {}) | {"role": "test", "features": list(model.columns)}
-        own |= {"connectomes": None} if model.is_clinical else {}
+        own |= dict.fromkeys(SOURCES) if model.is_clinical else {}
         spec = _cohort(top, name, own, needs_outcome, needs_connectomes=False)
         protocol = Protocol.parse(top.validation if spec.outcome else {}, "[validation]")
         if spec.outcome:
             spec = replace(spec, outcome=spec.outcome.model_copy(update={"adjust_for": model.manifest["adjust_for"]}))
-        return Study(path, top.title or path.stem, top.seed, top.simulated, {name: spec}, {}, protocol, {}, {})
+        return _study(path, top, {name: spec}, {}, protocol, {}, {})
     raise InputError(*problems.found)
 
 
@@ -129,7 +133,13 @@ def _parse(path: Path, raw: dict[str, Any]) -> Study:
             analyses = parse_analyses(top.analyses)
         protocol = Protocol.parse(top.validation, "[validation]")
     problems.raise_any()
-    return Study(path, top.title or path.stem, top.seed, top.simulated, cohorts, models, protocol, analyses, bases)
+    return _study(path, top, cohorts, models, protocol, analyses, bases)
+
+
+def _study(path: Path, top: Top, *parts: Any) -> Study:
+    cohorts, models, protocol, analyses, bases = parts
+    about, cache = (top.title or path.stem, top.seed, top.simulated), ImageCache(path.parent / top.cache / CACHE)
+    return Study(path, *about, cohorts, models, protocol, analyses, bases, cache)
 
 
 def _of_its_role(top: Top, name: str) -> CohortSpec:
@@ -158,8 +168,8 @@ def _cohort(top: Top, name: str, own: dict[str, Any], needs_outcome: bool, needs
         given = (top.data | own).get("outcome")
         if not needs_outcome:
             outcome = None
-        elif given is None and top.outcome is None:
-            raise InputError('There is no outcome. Add [outcome], and below it column = "NAME".')
+        elif given is None and not top.outcome:
+            raise InputError('There is no outcome. Below a line [outcome], choose one, such as column = "NAME".')
         elif isinstance(given, dict):
             replaced = (
                 {"column", "components", "higher_is_better"} if given.keys() & {"column", "components"} else set()
@@ -169,13 +179,18 @@ def _cohort(top: Top, name: str, own: dict[str, Any], needs_outcome: bool, needs
         else:
             outcome = Outcome.parse(top.outcome or {}, "[outcome]")
     problems.raise_any()
-    data = Data.parse(top.data | own, place)
+    replaced_source = dict.fromkeys(SOURCES) if own.keys() & set(SOURCES) else {}
+    data = Data.parse(top.data | replaced_source | own, place)
     if not data.table:
         problems.add(f'{place} needs `table`, such as table = "participants.tsv".')
-    if needs_connectomes and not data.connectomes:
+    if data.images and not data.parcellation and str(data.atlas).casefold() != "schaefer400":
+        problems.add(
+            f'{place} needs `parcellation`, a volume of labels or a .dlabel.nii, or else atlas = "schaefer400".'
+        )
+    if needs_connectomes and not data.source_key:
         problems.add(
             f'{place} needs `connectomes`, such as connectomes = "matrices/{{id}}.tsv", '
-            'or `features`, such as features = ["age", "sex"].'
+            'or `timeseries`, or `images`, or `features`, such as features = ["age", "sex"].'
         )
     problems.raise_any()
     filters = [

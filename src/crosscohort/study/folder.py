@@ -9,14 +9,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from crosscohort.data.text import checksum
 from crosscohort.errors import InputError, some
 
 RECORD = "run.json"
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def last_record(folder: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from crosscohort.data.connectomes import read_mask
 from crosscohort.data.edges import Layout
 from crosscohort.errors import InputError, Problems, suggest
 from crosscohort.models.base.ukbb import PUBLISHED, load_base_model
+from crosscohort.progress import Progress, silently
 from crosscohort.study.bases import PlannedBase, refuse_shared_people, with_bases
 from crosscohort.study.cohorts import read_cohort, read_population
 from crosscohort.study.file import Study
@@ -24,12 +25,14 @@ class Loaded(NamedTuple):
     bases: list[PlannedBase]
 
 
-def load(study: Study) -> Loaded:
+def load(study: Study, jobs: int = -1, progress: Progress = silently) -> Loaded:
     problems, models, bases, files = Problems(), dict(study.models), [], [study.path]
-    cohorts = _cohorts(study, problems, files)
+    cohorts = _cohorts(study, problems, files, jobs, progress)
     for name, options in study.base_models.items():
         with problems.gather(f"[base_models.{name}]"):
-            base = PlannedBase(name, read_population(study, options.cohort, options.phenotypes, files), options.network)
+            base = PlannedBase(
+                name, read_population(study, options.cohort, options.phenotypes, files, jobs, progress), options.network
+            )
             models = with_bases(models, study.models, {name: base.outline()})
             refuse_shared_people(base.population, cohorts)
             bases.append(base)
@@ -53,12 +56,12 @@ def load(study: Study) -> Loaded:
     return Loaded(evaluation, list(dict.fromkeys(files)), bases)
 
 
-def _cohorts(study: Study, problems: Problems, files: list[Path]) -> list[Cohort]:
+def _cohorts(study: Study, problems: Problems, files: list[Path], jobs: int, progress: Progress) -> list[Cohort]:
     cohorts, codings = [], {}
     for name, spec in study.cohorts.items():
         with problems.gather():
             if spec.data.role != "base":
-                cohort, values = read_cohort(study, name, files)
+                cohort, values = read_cohort(study, name, files, jobs, progress)
                 cohorts.append(cohort)
                 if spec.inherits_positive and len(values) == 2 and all(map(str.isdigit, values)):
                     codings[values] = name

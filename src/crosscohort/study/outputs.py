@@ -11,9 +11,11 @@ from typing import Any
 import pandas as pd
 
 from crosscohort.data.edges import SIDES, mask_text
+from crosscohort.data.images.files import is_image
+from crosscohort.data.text import checksum
 from crosscohort.errors import InputError
 from crosscohort.study.file import Study
-from crosscohort.study.folder import checksum, last_record
+from crosscohort.study.folder import last_record
 from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.trials import PUBLISHED
@@ -98,5 +100,11 @@ def provenance(findings: Findings) -> dict[str, Any]:
 
 def study_record(study: Study, protocol: Protocol, inputs: Iterable[Path]) -> dict[str, Any]:
     """Paths are relative to the study file."""
-    sums = {relative(path, study.path.parent): checksum(path) for path in inputs}
+    has_images = any(spec.data.images for spec in study.cohorts.values())
+    sums = {
+        relative(path, study.path.parent): study.cache.checksum(path)
+        if has_images and is_image(path)
+        else checksum(path)
+        for path in inputs
+    }
     return {"study": study.resolved(protocol), "inputs": sums}

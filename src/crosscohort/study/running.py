@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from crosscohort.progress import Progress
 from crosscohort.study.bases import PlannedBase, with_bases
 from crosscohort.study.file import Study
 from crosscohort.study.loading import Loaded
-from crosscohort.validation.engine import Progress
 from crosscohort.validation.findings import COLUMNS, Findings
 
 

@@ -2,13 +2,16 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from crosscohort.data.outcomes import unit_of_time
+from crosscohort.data.text import plain_name
+from crosscohort.errors import listed
 from crosscohort.models.base.training import Network
 from crosscohort.validation.options import Columns, Count, Filters, OneOrMore, Options
 
 USUAL = Network()
+SOURCES = ("connectomes", "timeseries", "images")
 OF_TIMES = ("time", "event", "horizon", "time_unit")
 
 
@@ -59,8 +62,6 @@ class Outcome(Options):
 class Data(Options):
     """`[data]`, or one of `[cohorts]`."""
 
-    unsupported = {"timeseries": "correlate the time series first, and name the matrices in `connectomes`"}
-
     table: Annotated[list[str], OneOrMore] = []
     id: str | None = None
     site: str | None = None
@@ -73,6 +74,16 @@ class Data(Options):
     rename: dict[str, str] = {}
     features: Columns = []
     connectomes: str | None = None
+    timeseries: str | None = None
+    images: str | None = None
+    in_table_order: bool = False
+    average_runs: bool = False
+    time_axis: Literal["rows", "columns"] | None = None
+    parcellation: str | None = None
+    denoising: Annotated[Literal["horien", "chopra", "none"], BeforeValidator(plain_name)] = "horien"
+    repetition_time: float | None = Field(None, ge=0.05, le=10)
+    motion: str | None = None
+    max_motion: float | None = Field(None, gt=0)
     values: Literal["r", "z", "other"] | None = None
     edge_order: Literal["upper", "lower"] | None = None
     atlas: str | None = None
@@ -81,11 +92,22 @@ class Data(Options):
     role: Literal["test", "retest", "base"] | None = None
     outcome: dict[str, Any] | None = None
 
+    @model_validator(mode="after")
+    def _check_one_source(self) -> Self:
+        if len(given := [f"`{key}`" for key in SOURCES if getattr(self, key)]) > 1:
+            raise ValueError(f"{listed(given)} each say where the connectomes come from; keep one")
+        return self
+
+    @property
+    def source_key(self) -> str | None:
+        return next((key for key in SOURCES if getattr(self, key)), None)
+
 
 class Top(Options):
     title: str = ""
     seed: int = Field(0, ge=0, lt=2**32)
     simulated: bool = False
+    cache: str = "."
     data: dict[str, Any] = {}
     cohorts: dict[str, dict[str, Any]] = {}
     outcome: dict[str, Any] | None = None

@@ -14,8 +14,9 @@ from crosscohort.errors import InputError, Problems, count, listed, some
 from crosscohort.models.files import FittedModel
 from crosscohort.models.inputs import Given
 from crosscohort.sharing.templates import adapt
-from crosscohort.study.cohorts import Source, read_cohort
+from crosscohort.study.cohorts import read_cohort
 from crosscohort.study.file import read_for_model
+from crosscohort.study.source import Source
 from crosscohort.travel.sites import read_summaries
 
 ID_COLUMNS = (USUAL_ID, "id", "subject_id")
@@ -101,7 +102,9 @@ def _of_matrix(model: FittedModel, path: Path) -> People:
     try:
         edges, layout = read_connectome(path)
     except InputError as error:
-        raise InputError(f"The model reads connectomes, and {path} is not one matrix of r ({error}) {mend}") from None
+        raise InputError(
+            f"The model reads connectomes, and {path} is not one matrix of r or z ({error}) {mend}"
+        ) from None
     cohort = Cohort(edges, None, [path.stem], layout=layout)
     return People([path.stem], named_columns(cohort), model.given(cohort), [])
 

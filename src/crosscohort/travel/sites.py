@@ -7,6 +7,7 @@ from typing import Any
 
 from crosscohort.api import Results, in_a_frame
 from crosscohort.data.cohort import Cohort
+from crosscohort.data.text import checksum
 from crosscohort.errors import InputError, Problems
 from crosscohort.models.files import FittedModel, load_model
 from crosscohort.sharing.pooling import Pool, pool_summaries, refuse_unlike
@@ -15,7 +16,7 @@ from crosscohort.sharing.summary import TYPE, Summary, read_summary
 from crosscohort.study import outputs
 from crosscohort.study.cohorts import read_cohort
 from crosscohort.study.file import read_for_model
-from crosscohort.study.folder import checksum, publish, write_file
+from crosscohort.study.folder import publish, write_file
 from crosscohort.validation.frozen import validate_frozen
 from crosscohort.validation.options import require_file_names
 from crosscohort.validation.protocol import Protocol

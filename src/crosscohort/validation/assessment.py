@@ -11,10 +11,11 @@ import pandas as pd
 
 from crosscohort.data.cohort import design_matrix
 from crosscohort.models.contract import UNINFORMED, Solver
+from crosscohort.progress import Advance
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.significance import permutation_p
 from crosscohort.stats.splits import TRAIN_ONLY
-from crosscohort.validation.engine import Advance, Engine
+from crosscohort.validation.engine import Engine
 from crosscohort.validation.enrolment import FEWEST_TO_TEST, FEWEST_TO_TRAIN, POOLED
 from crosscohort.validation.estimates import METRICS, Estimate, Scores, SiteScores, difference, over_repeats, run_scores
 from crosscohort.validation.solvers import LeastSquares

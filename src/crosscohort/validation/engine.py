@@ -12,6 +12,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError
 from crosscohort.models.contract import Solver
+from crosscohort.progress import Advance
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import ABSENT, exchanges
@@ -22,13 +23,6 @@ from crosscohort.validation.trials import PERMUTATIONS, Trial, generator
 NULL_PARTITIONS = 20  # permutations that share a partition share much of the work
 SPLITS_PER_PERMUTATION = 10  # one split tests so few people that its score alone makes too wide a null
 BATCH = 250
-
-Advance = Callable[[int], None]  # is told how many runs have just been finished
-Progress = Callable[[str, int], Advance]  # starts a step, given its name and its number of runs
-
-
-def silently(name: str, n_runs: int) -> Advance:
-    return lambda _: None
 
 
 def require_finite(predicted: np.ndarray) -> np.ndarray:

@@ -93,7 +93,7 @@ def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enro
     if cohort.sites is not None:
         lacks["site is missing"] = cohort.sites == ""
     lacks |= {f"{name} is missing": cohort.covariates[name].isna().to_numpy() for name in needed}
-    lacks["every feature is missing"] = np.isnan(cohort.X).all(axis=1) & (cohort.X.shape[1] > 0)
+    lacks["every feature is missing"] = np.array([own.size > 0 and np.isnan(own).all() for own in cohort.X], dtype=bool)
     if cohort.features is not None:
         lacks["every predictor is missing"] = cohort.features.isna().all(axis=1).to_numpy()
     cohort = cohort.without(np.select(list(lacks.values()), list(lacks), ""))

@@ -14,15 +14,18 @@ from threadpoolctl import threadpool_limits
 from crosscohort.data.cohort import Cohort, design_matrix
 from crosscohort.data.outcomes import OutcomeKind
 from crosscohort.errors import InputError, Problems, some
+from crosscohort.limits import require_jobs
 from crosscohort.models import routing
 from crosscohort.models.files import FittedModel
 from crosscohort.models.manifest import of_validation
 from crosscohort.models.risk.published import Published
+from crosscohort.progress import Progress, silently
 from crosscohort.validation.assessment import Assessment, baselines, companion_rows, comparisons, confounds_of
-from crosscohort.validation.engine import Engine, Progress, null_schedule, silently
+from crosscohort.validation.engine import Engine, null_schedule
 from crosscohort.validation.enrolment import Enrolled, adjusted_outcome
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.gathering import gather
+from crosscohort.validation.memory import require_room
 from crosscohort.validation.pairing import refuse_unlike_outcomes
 from crosscohort.validation.planning import make_plan
 from crosscohort.validation.protocol import Protocol
@@ -111,6 +114,7 @@ class Evaluation:
             return Plan(retests=list(self.retests)), None
         refuse_unlike_outcomes(self.cohorts)
         self._check_models()
+        require_room(self.models, self.cohorts, self.protocol)
         cohorts, formulas = list(map(copy, self.cohorts)), [isinstance(m, Published) for m in self.models.values()]
         for place, cohort in enumerate(cohorts):
             cohort.role = "test" if all(formulas) else cohort.role
@@ -160,8 +164,7 @@ class Evaluation:
             )
 
     def run(self, jobs: int = -1, progress: Progress = silently) -> Findings:
-        if jobs == 0 or jobs < -1:
-            raise InputError(f"jobs must be a number of cores, or -1 for all; got {jobs}.")
+        require_jobs(jobs)
         plan, further = self.plan, self.further
         with threadpool_limits(1):  # the cores are shared out by batch, and sums keep one order
             if self.lineup:

@@ -24,6 +24,7 @@ _LESIONED = [*_ESTIMATE, "p_permuted", "q_permuted", "n", "rho", "rmse", "empty_
 _CHANGE = ["change", "change_low", "change_high"]
 _ENDS = ["node", "name", "network"]
 _BOTH_WAYS = ["session", "other_session", "rate_forward", "rate_backward", "chance"]
+_QC_FC = ["qc_fc_median", "qc_fc_by_chance", "qc_fc_significant", "qc_fc_distance"]
 _RANDOM_SETS = ["random_mean", "random_low", "random_high", "p_random"]
 
 MAIN_TABLES = ("metrics", "predictions", "exclusions")
@@ -44,6 +45,11 @@ COLUMNS = {
     "cohorts": ["cohort", "role", "outcome", *_SIZES, "mean", "sd", "n_events", "n_lost", "n_sessions"],
     "participants": ["cohort", "id", "site"],
     "twins": ["cohort", "id", "other_cohort", "other_id", "r"],
+    # For connectomes that were read from files.
+    "quality": ["cohort", "n", "n_nodes", *_QC_FC, "motion_outcome", "p_motion_outcome", "method"],
+    "quality_people": ["cohort", "id", "missing_nodes", "missing_edges", "motion", "likeness", "is_outlier"],
+    "quality_nodes": ["cohort", "node", "name", "n_missing"],
+    "qc_fc": ["cohort", "r", "n_edges"],
     # For brain maps.
     "map_edges": ["model", "cohort", "node", "other_node", "weight"],
     "map_regions": ["model", "cohort", "node", "name", "network", "positive", "negative"],

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.data.cohort import Cohort
+from crosscohort.data.quality import quality_tables
 from crosscohort.models.files import FittedModel
 from crosscohort.stats.significance import q_values
 from crosscohort.stats.survival import AT_ONCE, as_events, overall_rate, status_at
@@ -44,11 +45,11 @@ def gather(
 
 def describe(plan: Plan) -> dict[str, pd.DataFrame]:
     """The tables that need no model."""
-    cohorts, participants = [], []
+    cohorts, participants, ledger = [], [], Ledger()
     for people in (*plan.cohorts, *(Enrolled(cohort, []) for cohort in plan.retests)):
         cohort = people.cohort
         sizes = len(cohort), people.families.max() + 1, people.sites.max() + 1, cohort.n_features
-        incomplete = np.isnan(cohort.X).any(axis=1)
+        incomplete = np.array([np.isnan(own).any() for own in cohort.X], dtype=bool)
         incomplete |= False if cohort.features is None else cohort.features.isna().any(axis=1).to_numpy()
         role = cohort.role or "train and test"
         cohorts.append(
@@ -64,9 +65,12 @@ def describe(plan: Plan) -> dict[str, pd.DataFrame]:
         )
         sites = [""] * len(cohort) if cohort.sites is None else cohort.sites
         participants += [(cohort.name, str(i), str(site)) for i, site in zip(cohort.ids, sites, strict=True)]
+        for name, table in (quality_tables(cohort) if cohort.layout else {}).items():
+            ledger.add(name, {"cohort": cohort.name}, table)
     found: dict[str, Any] = {"cohorts": cohorts, "participants": participants, "twins": plan.twins}
     found["exclusions"] = [*(own for cohort in plan.retests for own in cohort.exclusions), *plan.exclusions]
-    return {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in found.items()}
+    quality = {name: ledger.table(name) for name in ("quality", "quality_people", "quality_nodes", "qc_fc")}
+    return quality | {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in found.items()}
 
 
 def _of_outcome(cohort: Cohort) -> tuple[float, ...]:

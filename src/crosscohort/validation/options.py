@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError
 
@@ -51,19 +51,12 @@ class Options(BaseModel):
     """Options that refuse an unknown key."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-    unsupported: ClassVar[Mapping[str, str]] = {}  # keys that users may expect, and the limit that they meet
 
     @classmethod
     def refuse_unknown(cls, given: Mapping[str, Any], place: str) -> None:
         if unknown := [key for key in given if key not in cls.model_fields]:
             lead = f"{place}: " * bool(place)
-            raise InputError(*(lead + cls._unknown(key) for key in unknown))
-
-    @classmethod
-    def _unknown(cls, key: str) -> str:
-        if key in cls.unsupported:
-            return f"`{key}` is not supported: {cls.unsupported[key]}."
-        return f"unknown key '{key}'. {suggest(key, cls.model_fields)}"
+            raise InputError(*(f"{lead}unknown key '{key}'. {suggest(key, cls.model_fields)}" for key in unknown))
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], place: str) -> Self:

@@ -10,11 +10,14 @@ from scipy import stats
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import COMMON, Encoding, columns_of, shares
 from crosscohort.data.ids import canonical
+from crosscohort.data.nodes import first_conflict
 from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
-from crosscohort.data.twins import FEWEST_FEATURES, identify_each_other, misalignment, pattern
+from crosscohort.data.twins import ALIGNED, FEWEST_FEATURES, identify_each_other, misalignment, pattern
 from crosscohort.errors import InputError, some
 from crosscohort.stats.survival import as_events
+
+FEWEST_TO_COMPARE = 5  # people at a site
 
 
 def _both(*pair: Cohort) -> str:
@@ -97,9 +100,10 @@ def refuse_misaligned(*pair: Cohort) -> None:
     (first, second), both = sorted(pair, key=lambda cohort: cohort.name), _both(*pair)
     if first.X.shape[1] != second.X.shape[1]:
         raise InputError(f"{both} have {first.X.shape[1]:,} and {second.X.shape[1]:,} features. Use one atlas.")
-    shared = set(first.feature_order) & set(second.feature_order)
-    if any(a != b and {a, b} & shared for a, b in zip(first.feature_order, second.feature_order, strict=False)):
-        raise InputError(f"{both} have their labels in different orders. Give them one order, or one `atlas`.")
+    if conflict := first_conflict(first.feature_order, second.feature_order):
+        raise InputError(
+            f"{both} have their labels in different orders: {conflict}. Give them one order, or one `atlas`."
+        )
     if first.layout and second.layout and (first.layout.values == "other") != (second.layout.values == "other"):
         raise InputError(f'{both} hold different things: only one has values = "other".')
     if (r := misalignment(pattern(first.X), pattern(second.X))) is not None:
@@ -107,6 +111,28 @@ def refuse_misaligned(*pair: Cohort) -> None:
             f"{both} do not line up: their mean connectomes correlate at {r:.2f}. The likely cause is another "
             "edge order (`edge_order`) or node order in one of them."
         )
+
+
+def unlike_sites(cohort: Cohort) -> list[str]:
+    """Refuse a site that alone does not line up. Where it is unclear which is at fault, note that they differ."""
+    if cohort.sites is None or cohort.layout is None:
+        return []
+    members = {str(site): np.flatnonzero(cohort.sites == site) for site in np.unique(cohort.sites)}
+    means = {site: pattern(cohort.X, rows) for site, rows in members.items() if len(rows) >= FEWEST_TO_COMPARE}
+    if len(clear := {site: mean for site, mean in means.items() if mean is not None}) < 2:
+        return []
+    alike = pd.DataFrame(np.corrcoef(list(clear.values())), list(clear), list(clear)).mask(
+        np.eye(len(clear), dtype=bool)
+    )
+    is_odd = (alike < ALIGNED).sum() > (len(clear) - 1) / 2
+    cause = "The likely cause is another node order or edge order"
+    if is_odd.any() and (~is_odd).sum() > 1 and alike.loc[~is_odd, ~is_odd].min(axis=None) > 0.7:
+        raise InputError(
+            f"The connectomes of site {some(alike.index[is_odd])} do not line up with the other sites': their means "
+            f"correlate at {alike.loc[is_odd, ~is_odd].max(axis=None):.2f} at most. {cause} there."
+        )
+    note = f"In cohort {cohort.name}, the sites' mean connectomes correlate as little as {alike.min(axis=None):.2f}."
+    return [f"{note} {cause} at some."] * bool(is_odd.any())
 
 
 def respelt(covariates: pd.DataFrame, model: pd.DataFrame) -> pd.DataFrame:

@@ -26,6 +26,7 @@ from crosscohort.validation.pairing import (
     refuse_misaligned,
     refuse_unlike_columns,
     unlike_features,
+    unlike_sites,
 )
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.trials import HARDEST_FIRST, PARTITIONS, PUBLISHED, Kind, Plan, Trial, generator
@@ -51,7 +52,7 @@ def make_plan(
             plan.cohorts.append(people)
             plan.exclusions += people.cohort.exclusions + _lacking_checks(people.cohort, protocol)
             _record_twins(plan, people.cohort, people.cohort, people.twins, "kept in one fold")
-            plan.notes += site_notes(people.cohort) + session_notes(people.cohort)
+            plan.notes += site_notes(people.cohort) + session_notes(people.cohort) + unlike_sites(people.cohort)
             plan.trials += [_of_published(people)] * has_published
             if trains:
                 _check_trainable(plan, people, protocol, adjust_for)

@@ -10,9 +10,10 @@ import numpy as np
 from crosscohort.data.cohort import Cohort
 from crosscohort.models import routing
 from crosscohort.models.contract import UNINFORMED, Solver
+from crosscohort.progress import Advance, silently
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.validation.assessment import Assessment, Row, comparisons, row, score_groups
-from crosscohort.validation.engine import Advance, Engine, silently
+from crosscohort.validation.engine import Engine
 from crosscohort.validation.estimates import Estimate
 from crosscohort.validation.risk.assessment import RiskAssessment
 from crosscohort.validation.risk.carried import Carried

@@ -14,7 +14,7 @@ from crosscohort.analyses.maps.tables import MapTables, Spinner
 from crosscohort.errors import listed
 from crosscohort.models.contract import ConnectomeRegressor
 from crosscohort.models.routing import with_default
-from crosscohort.validation.engine import Progress
+from crosscohort.progress import Progress
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Count

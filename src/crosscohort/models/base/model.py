@@ -11,6 +11,7 @@ import numpy as np
 
 from crosscohort.data.edges import Layout
 from crosscohort.data.named_atlases import SUBCORTEX
+from crosscohort.data.nodes import are_renamed
 from crosscohort.data.population import pieces
 from crosscohort.errors import InputError, some
 from crosscohort.models import container
@@ -96,7 +97,7 @@ class BaseModel:
         if layout and (layout.values == "other") != (self.values == "other"):
             raise InputError('only one of the base model and these connectomes has values = "other".')
         names = layout and layout.node_names
-        if names and self.nodes and list(names) != list(self.nodes):
+        if names and self.nodes and list(names) != list(self.nodes) and not are_renamed(names, self.nodes):
             place = next(place for place, own in enumerate(names) if own != self.nodes[place])
             raise InputError(
                 f"{theirs}, or another order: its node {place + 1} is '{self.nodes[place]}', not '{names[place]}'. "

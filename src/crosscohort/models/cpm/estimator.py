@@ -1,6 +1,6 @@
 """The scikit-learn class."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from crosscohort.errors import some
 from crosscohort.models.contract import UNINFORMED, ConnectomeRegressor, Solver, candidates, check_choice, group_codes
 from crosscohort.models.cpm.plain import SIGNS, Recipe, best_threshold, fit_line, network_weights, select_edges
 from crosscohort.models.routing import covariates_named
-from crosscohort.stats.missing import column_means
+from crosscohort.stats.missing import column_blocks, column_means
 from crosscohort.stats.splits import each_split, inner_folds
 
 
@@ -81,7 +81,7 @@ class CPM(ConnectomeRegressor):
     def predict(self, X: Any) -> np.ndarray:
         X = self._check_new(X)
         networks = np.array([self.positive_, self.negative_])
-        return self.intercept_ + self.slope_ * _strengths(_filled(X, self.means_), networks, self.network)
+        return self.intercept_ + self.slope_ * _strengths(X, self.means_, networks, self.network)
 
     def batched(
         self, X: Any, covariates: Any = None, families: Any = None, sites: Any = None, with_selected: bool = False
@@ -116,6 +116,9 @@ class CPM(ConnectomeRegressor):
     @property
     def has_given_features(self) -> bool:
         return self.masks is not None
+
+    def working_memory(self, n_people: int, n_features: int) -> float:
+        return 4 * n_people * n_features * (np.size(self.threshold) > 1)  # tuning copies the training people
 
     def check_options(self) -> None:
         candidates(self.threshold, "threshold", below=1)
@@ -163,24 +166,26 @@ def _stack_masks(masks: Mapping[str, Any], n_edges: int) -> np.ndarray:
     return np.array(given, dtype=bool)
 
 
-def _filled(X: np.ndarray, means: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(X), np.nan_to_num(means), X)
+def _filled(X: np.ndarray, means: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Some edges at a time, in float64."""
+    return ((own, np.where(np.isnan(X[:, own]), np.nan_to_num(means[own]), X[:, own])) for own in column_blocks(X))
 
 
-def _strengths(X: np.ndarray, networks: np.ndarray, network: str) -> np.ndarray:
+def _strengths(X: np.ndarray, means: np.ndarray, networks: np.ndarray, network: str) -> np.ndarray:
     """networks : (..., 2, n_edges); returns (..., n_people)."""
-    return np.vecmat(network_weights(networks.sum(axis=-1), network), networks) @ X.T
+    weights = np.vecmat(network_weights(networks.sum(axis=-1), network), networks)
+    return np.sum([weights[..., block] @ edges.T for block, edges in _filled(X, means)], axis=0)
 
 
 def _learn(X: np.ndarray, y: np.ndarray, covariates: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, ...]:
     """Networks (n_thresholds, 2, n_edges), edge means (n_edges,), slopes and intercepts (n_thresholds,)."""
     means = column_means(X)
-    X = _filled(X, means)
     if recipe.masks is None:
-        networks = select_edges(X, y, covariates, recipe.thresholds, recipe.ranked)
+        parts = [select_edges(own, y, covariates, recipe.thresholds, recipe.ranked) for _, own in _filled(X, means)]
+        networks = np.concatenate(parts, axis=-1)
     else:
         networks = recipe.masks[None] & ~np.isnan(means)
-    return networks, means, *fit_line(_strengths(X, networks, recipe.network), y, np.ones(len(y)))
+    return networks, means, *fit_line(_strengths(X, means, networks, recipe.network), y, np.ones(len(y)))
 
 
 def _tune(X: np.ndarray, y: np.ndarray, recipe: Recipe) -> int:
@@ -188,6 +193,6 @@ def _tune(X: np.ndarray, y: np.ndarray, recipe: Recipe) -> int:
     predicted = np.empty((len(recipe.thresholds), len(y)))
     for _, train, test in each_split(folds):
         networks, means, slopes, intercepts = _learn(X[train], y[train], recipe.covariates[train], recipe)
-        strengths = _strengths(_filled(X[test], means), networks, recipe.network)
+        strengths = _strengths(X[test], means, networks, recipe.network)
         predicted[:, test] = intercepts[:, None] + slopes[:, None] * strengths
     return int(best_threshold(y[None], predicted[None], folds[None])[0])

@@ -9,10 +9,11 @@ import numpy as np
 
 from crosscohort.models.contract import Answers
 from crosscohort.models.risk.base import CUTOFF
+from crosscohort.progress import Advance
 from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.stats.splits import one_fold
 from crosscohort.stats.survival import AT_ONCE
-from crosscohort.validation.engine import Advance, Engine, require_finite
+from crosscohort.validation.engine import Engine, require_finite
 from crosscohort.validation.risk.panel import Panel
 
 Artefacts = dict[str, np.ndarray]

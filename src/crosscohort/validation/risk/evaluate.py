@@ -10,9 +10,10 @@ import numpy as np
 from crosscohort.errors import count
 from crosscohort.models import routing
 from crosscohort.models.files import FittedModel
+from crosscohort.progress import Advance, Progress
 from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.validation.assessment import comparisons, confounds_of, score_groups
-from crosscohort.validation.engine import Advance, Progress, null_schedule
+from crosscohort.validation.engine import null_schedule
 from crosscohort.validation.findings import Ledger
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.risk.algorithms import compare_algorithms

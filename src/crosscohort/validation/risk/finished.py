@@ -11,9 +11,9 @@ from scipy import stats
 from crosscohort.data.cohort import Cohort
 from crosscohort.models import routing
 from crosscohort.models.files import FittedModel
+from crosscohort.progress import Progress
 from crosscohort.stats.significance import q_values
 from crosscohort.validation.assessment import Row
-from crosscohort.validation.engine import Progress
 from crosscohort.validation.enrolment import Enrolled
 from crosscohort.validation.risk.lineup import Lineup
 from crosscohort.validation.risk.panel import Member

@@ -1,20 +1,52 @@
-"""A square matrix in a text file: with or without labels, whole or one triangle."""
+"""One square matrix in a file. As text, it may come with or without labels, and whole or as one triangle."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from crosscohort.data.text import MISSING, read_rows
+from crosscohort.data.connectomes import arrays, cifti
+from crosscohort.data.connectomes.grids import is_number, numbers
+from crosscohort.data.images.files import is_image
+from crosscohort.data.nodes import Labels
+from crosscohort.data.text import read_rows
 from crosscohort.errors import InputError
 
 
 class Matrix(NamedTuple):
     values: np.ndarray  # (n_nodes, n_nodes)
-    labels: tuple[str, ...] | None
+    labels: Labels | None
+    scale: str | None = None  # where the format settles it
 
 
-def read_matrix(path: Path) -> Matrix:
+def read_matrix(path: Path, part: str = "") -> Matrix:
+    labels: Sequence[str] | None
+    scale = None
+    if is_image(path):
+        values, _, labels = cifti.read_pconn(path)
+    elif path.suffix.casefold() in arrays.READERS:
+        held = arrays.Arrays(path, part)
+        (values, labels), scale = held.numbers(), "z" if held.is_conn else None
+        values = np.array(values, dtype=float).squeeze()
+    else:
+        values, labels = _of_text(path)
+    if values.ndim != 2:
+        raise InputError(f"{path} must hold one matrix, but has shape {values.shape}.")
+    if len(values) < 3 or values.shape[0] != values.shape[1]:
+        raise InputError(
+            f"{path} has {values.shape[0]} rows and {values.shape[1]} columns of numbers, but a connectome is "
+            "square. If these are time series, name them in `timeseries`."
+        )
+    return Matrix(values, as_labels(labels, len(values)), scale)
+
+
+def as_labels(names: Sequence[str] | None, n_nodes: int) -> Labels | None:
+    """Only if each node has one of its own."""
+    return tuple(names) if names and len(set(names)) == len(names) == n_nodes else None
+
+
+def _of_text(path: Path) -> tuple[np.ndarray, Labels]:
     rows = read_rows(path)[0]
     width = max(map(len, rows.values()))
     # Above the numbers may stand a title, and then the nodes' labels.
@@ -24,34 +56,16 @@ def read_matrix(path: Path) -> Matrix:
     while not header and len(rows) > 1 and _is_title(rows[min(rows)], width):
         del rows[min(rows)]
     firsts = [cells[0] for cells in rows.values() if any(cells)]
-    if firsts and not any(map(_is_number, firsts)):
+    if firsts and not any(map(is_number, firsts)):
         rows = {line: cells for line, cells in rows.items() if any(cells)}
         labels, rows = firsts, {line: cells[1:] or cells for line, cells in rows.items()}
-    grid, numbers = _split_numbering(_to_grid(path, rows))
-    values, labels = _trim(grid), labels or numbers
-    if len(values) < 3 or values.shape[0] != values.shape[1]:
-        raise InputError(
-            f"{path} has {values.shape[0]} rows and {values.shape[1]} columns of numbers, but a connectome is "
-            "square. If these are time series, correlate them first."
-        )
-    named = tuple(" ".join(label.split()) for label in labels if label)[-len(values) :]
-    return Matrix(values, named if len(set(named)) == len(values) else None)
-
-
-def _number(cell: str) -> float:
-    return np.nan if cell.casefold() in MISSING else float(cell.replace(",", ".").replace("−", "-"))
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        _number(cell)
-    except ValueError:
-        return False
-    return True
+    grid, numbering = _split_numbering(_to_grid(path, rows))
+    values = _trim(grid)
+    return values, tuple(" ".join(label.split()) for label in labels or numbering if label)[-len(values) :]
 
 
 def _n_words(cells: list[str]) -> int:
-    return sum(not _is_number(cell) for cell in cells)
+    return sum(not is_number(cell) for cell in cells)
 
 
 def _is_title(cells: list[str], width: int) -> bool:
@@ -65,16 +79,12 @@ def _to_grid(path: Path, rows: dict[int, list[str]]) -> np.ndarray:
     width = max(lengths)
     grid = np.full((len(rows), width), np.nan)
     for row, (line, cells) in enumerate(rows.items()):
-        try:
-            numbers = list(map(_number, cells))
-        except ValueError:
-            odd = next(cell for cell in cells if not _is_number(cell))
-            raise InputError(f"{path}, line {line}: '{odd}' is not a number.") from None
-        if row == 0 and len(cells) == width - 1 and _is_numbering(np.array(numbers)):
-            numbers = [np.nan, *numbers]  # numbered columns, with no cell above the rows' numbers
+        own = numbers(path, line, cells)
+        if row == 0 and len(cells) == width - 1 and _is_numbering(own):
+            own = np.r_[np.nan, own]  # numbered columns, with no cell above the rows' numbers
         elif len(cells) < width and any(cells) and not is_staircase:
             raise InputError(f"{path}, line {line}: {len(cells)} values, but other lines have {width}.")
-        grid[row, : len(numbers)] = numbers
+        grid[row, : len(own)] = own
     return grid
 
 

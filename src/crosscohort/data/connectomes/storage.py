@@ -1,0 +1,58 @@
+"""What a study says of its connectomes, and what reading them gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crosscohort.data.atlas import Atlas
+from crosscohort.data.edges import Layout
+from crosscohort.data.images.pipeline import Imaging
+from crosscohort.errors import InputError, count
+from crosscohort.limits import require_memory
+from crosscohort.progress import Progress, silently
+
+
+@dataclass(frozen=True)
+class Storage:
+    """`source` is a stack or a path template in `folder`, as the study gave it under `key`.
+
+    With `may_stream`, an uncompressed stack of vectors stays on disk. With `needs_motion`, a run of unknown motion is
+    left out. Most other fields are keys of `[data]`.
+    """
+
+    folder: Path
+    source: str
+    key: str = "connectomes"
+    values: str | None = None
+    edge_order: str | None = None
+    atlas: Atlas | None = None
+    in_table_order: bool = False
+    average_runs: bool = False
+    time_axis: str | None = None
+    max_missing_nodes: float = 0.1
+    max_motion: float | None = None
+    needs_motion: bool = False
+    imaging: Imaging | None = None
+    may_stream: bool = False
+    jobs: int = 1
+    progress: Progress = silently
+
+    def require_room(self, n_scans: int, n_edges: int) -> None:
+        mend = "Use fewer people or nodes. Only a base cohort can stay on disk, as a .npy or .npz of vectors."
+        require_memory(4 * n_scans * n_edges, f"Holding {count(n_scans, 'connectome')} of {n_edges:,} edges", mend)
+
+    def ask_for_values(self, lead: str = "") -> InputError:
+        return InputError(f'{lead}Say what {self.source} holds: values = "r", "z" (Fisher z) or "other".')
+
+
+class Connectomes(NamedTuple):
+    found: np.ndarray  # (n_people,) bool
+    edges: Any  # (n_found, n_edges)
+    layout: Layout
+    files: list[Path]
+    motion: np.ndarray | None = None  # (n_people,) mean framewise displacement, where the files tell it
+    unfit: Mapping[int, str] = MappingProxyType({})  # by person, why a run of theirs was of no use

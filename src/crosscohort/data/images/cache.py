@@ -1,0 +1,56 @@
+"""Parcel signals and checksums of images, kept so that a second run reads none of them."""
+
+import hashlib
+import tempfile
+import zipfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from crosscohort.data.text import checksum
+from crosscohort.errors import InputError
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class ImageCache:
+    """It holds patients' data, so only its owner may read it, and git ignores it."""
+
+    folder: Path
+
+    def checksum(self, path: Path) -> str:
+        """The file is read again only if it was written to since."""
+        state = path.stat()
+        key = "checksum", str(path.resolve()), state.st_size, state.st_mtime_ns, state.st_ctime_ns
+        return str(self.recall(key, lambda: {"sum": np.array(checksum(path))})["sum"])
+
+    def recall(self, key: tuple[object, ...], make: Callable[[], Arrays]) -> Arrays:
+        path = self.folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.npz"
+        with (
+            suppress(OSError, ValueError, EOFError, zipfile.BadZipFile),
+            path.open("rb") as file,
+            np.load(file) as kept,
+        ):
+            return dict(kept)
+        self._open()
+        arrays = make()
+        with tempfile.TemporaryDirectory(dir=self.folder) as stage:
+            np.savez(Path(stage) / path.name, allow_pickle=False, **arrays)
+            (Path(stage) / path.name).chmod(0o600)
+            (Path(stage) / path.name).replace(path)
+        return arrays
+
+    def _open(self) -> None:
+        try:
+            self.folder.parent.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            (self.folder / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise InputError(
+                f"The cache {self.folder} cannot be written ({error.strerror}). Name another folder in `cache`, at the "
+                "top of the study file."
+            ) from None

@@ -1,0 +1,41 @@
+"""About how much memory a validation takes, beyond its cohorts, on one core."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from crosscohort.data.cohort import Cohort
+from crosscohort.errors import count
+from crosscohort.limits import require_memory
+from crosscohort.models.routing import final_step
+from crosscohort.validation.protocol import Protocol
+
+FIXED = 3e8  # bytes for compiled code, blocks of edges and figures
+PER_PREDICTION, PER_PERMUTED_PERSON = 100, 16  # bytes, with the arrays that scoring makes
+
+
+def require_room(models: Mapping[str, Any], cohorts: Sequence[Cohort], protocol: Protocol) -> None:
+    needs = memory_needs(models, cohorts, protocol)
+    job = f"Validating in {count(sum(map(len, cohorts)))}"
+    require_memory(FIXED + sum(needs.values()), job, f"The most goes to {max(needs, key=needs.__getitem__)}.")
+
+
+def memory_needs(models: Mapping[str, Any], cohorts: Sequence[Cohort], protocol: Protocol) -> dict[str, float]:
+    """Bytes, by what they go to. An estimator may tell its own with `working_memory`."""
+    largest = sorted(cohorts, key=len)[-2:]  # of which an external test holds a copy
+    n_people, n_features = sum(map(len, largest)), largest[-1].n_features
+    n_repeats = 1 if isinstance(protocol.folds, str) else protocol.repeats
+    by_model = {
+        name: getattr(final_step(model), "working_memory", _two_copies)(n_people, n_features)
+        for name, model in models.items()
+    }
+    hungriest = max(by_model, key=by_model.__getitem__)
+    return {
+        "the repeats: lower `repeats`": PER_PREDICTION * n_repeats * len(largest[-1]) * (1 + len(models)) / 2,
+        "the permutations: lower `permutations`": PER_PERMUTED_PERSON * protocol.permutations * n_people,
+        "the test from one cohort to another": sum(own.X.nbytes for own in largest) * (len(largest) > 1),
+        f"the model {hungriest}": by_model[hungriest],
+    }
+
+
+def _two_copies(n_people: int, n_features: int) -> float:
+    return 8 * n_people * n_features

@@ -1,0 +1,297 @@
+"""Simulated images with known parcel signals and confounds give back the known connectome."""
+
+import json
+import shutil
+import stat
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+from nibabel import cifti2
+from nilearn.maskers import NiftiLabelsMasker
+from scipy.ndimage import gaussian_filter1d
+
+from crosscohort import InputError, run
+from crosscohort.cli import main
+from crosscohort.data.images import motion, parcels
+from crosscohort.data.images.denoising import low_pass
+from crosscohort.study.cohorts import read_cohort
+from crosscohort.study.file import read_study
+
+N_PEOPLE, N_VOLUMES, TR, N_UNSTEADY = 12, 400, 2.0, 3
+NUMBERS = np.array([3, 4, 7, 8, 11, 12, 20, 21, 22, 30, 31, 40])
+LABELS = np.pad(NUMBERS.reshape(3, 2, 2).repeat(2, 0).repeat(2, 1).repeat(2, 2), 1)  # (8, 6, 6)
+AFFINE = np.diag([3.0, 3, 3, 1])
+UPPER = np.triu_indices(len(NUMBERS), 1)
+BOLD = "sub-{id}/func/sub-{id}_task-rest{run}_space-MNI152NLin6Asym_desc-preproc_bold.nii.gz"
+ANY_RUN = BOLD.replace("{run}", "*")
+STUDY = """
+[data]
+table = "participants.tsv"
+{data}
+[outcome]
+column = "score"
+[models.cpm]
+[validation]
+folds = 2
+repeats = 1
+permutations = 0
+{validation}
+"""
+
+
+def fisher(signals):
+    return np.arctanh(np.corrcoef(signals.T)[UPPER])
+
+
+def residuals(signals, regressors):
+    design = np.c_[np.ones(len(signals)), regressors]
+    return signals - design @ np.linalg.lstsq(design, signals)[0]
+
+
+class Derivatives:
+    """A simulated fMRIPrep folder. `neural` has each person's parcel signals from the first steady volume on."""
+
+    def __init__(self, folder):
+        self.folder, self.rng, self.ids = folder, np.random.default_rng(0), [f"{n:02}" for n in range(1, N_PEOPLE + 1)]
+        self.mixing = np.eye(len(NUMBERS)) + 0.3 * self.rng.normal(size=(len(NUMBERS),) * 2)
+        self.neural, self.signals, self.tables = {}, {}, {}
+        people = {"participant_id": [f"sub-{own}" for own in self.ids], "score": self.rng.normal(size=N_PEOPLE)}
+        pd.DataFrame(people).to_csv(folder / "participants.tsv", sep="\t", index=False)
+        nibabel.save(nibabel.Nifti1Image(LABELS.astype(np.int16), AFFINE), folder / "labels.nii.gz")
+        for identifier in self.ids:
+            self.scan(identifier)
+
+    def path(self, identifier, run=""):
+        return self.folder / BOLD.format(id=identifier, run=run)
+
+    def confounds(self, identifier, run=""):
+        return self.path(identifier).with_name(f"sub-{identifier}_task-rest{run}_desc-confounds_timeseries.tsv")
+
+    def scan(self, identifier, run="", step=0.02, n_volumes=N_VOLUMES):
+        rng = self.rng
+        moves = rng.normal(0, step, (n_volumes, 6)) / np.repeat([1, 50], 3)
+        tissues, time = rng.normal(size=(n_volumes, 3)), np.linspace(-1, 1, n_volumes)
+        table = pd.DataFrame(np.c_[moves.cumsum(axis=0), tissues + 900])
+        table.columns = [*motion.PARAMETERS, "white_matter", "csf", "global_signal"]
+        noise = np.c_[table, table.iloc[:, :6] ** 2, moves, moves**2, time, time**2, time**3]
+        neural = gaussian_filter1d(rng.normal(size=(n_volumes, len(NUMBERS))), 1.5, axis=0) @ self.mixing
+        neural[N_UNSTEADY:] = residuals(neural[N_UNSTEADY:], noise[N_UNSTEADY:])  # so that none of it is a confound's
+        signals = (
+            1000 + neural + (noise - noise.mean(axis=0)) / noise.std(axis=0) @ rng.uniform(size=(30, len(NUMBERS)))
+        )
+        signals[:N_UNSTEADY] += 200
+        table["framewise_displacement"] = np.r_[np.nan, np.abs(moves[1:]) @ np.repeat([1, 50], 3)]
+        for number in range(N_UNSTEADY):
+            table[f"non_steady_state_outlier{number:02}"] = (np.arange(n_volumes) == number).astype(int)
+        self.path(identifier).parent.mkdir(parents=True, exist_ok=True)
+        table.to_csv(self.confounds(identifier, run), sep="\t", index=False, na_rep="n/a")
+        self.save(self.path(identifier, run), self.volumes(signals))
+        self.neural[identifier], self.signals[identifier], self.tables[identifier] = neural[N_UNSTEADY:], signals, table
+
+    def volumes(self, signals):
+        return np.where(LABELS[..., None] > 0, signals.T[NUMBERS.searchsorted(LABELS)], 0)
+
+    def save(self, path, volumes, seconds=TR, unit="sec"):
+        image = nibabel.Nifti1Image(volumes.astype(np.float32), AFFINE)
+        image.header.set_zooms((3, 3, 3, seconds))
+        image.header.set_xyzt_units("mm", unit)
+        nibabel.save(image, path)
+
+    def study(self, data="", images=ANY_RUN, parcellation="labels.nii.gz", validation=""):
+        data = f'images = "{images}"\nparcellation = "{parcellation}"\n{data}'
+        (self.folder / "study.toml").write_text(STUDY.format(data=data, validation=validation))
+        return self.folder / "study.toml"
+
+    def cohort(self, *given, **named):
+        return read_cohort(read_study(self.study(*given, **named)), "all", [])[0]
+
+
+@pytest.fixture
+def scans(tmp_path):
+    return Derivatives(tmp_path)
+
+
+def test_horiens_denoising_gives_back_the_known_connectome(scans):
+    found, known = scans.cohort().X, np.array([fisher(scans.neural[own]) for own in scans.ids])
+    undenoised = scans.cohort('denoising = "none"').X
+    assert np.abs(found - known).mean() < 0.05 < 1 < np.abs(undenoised - known).mean()
+    assert np.corrcoef(found.ravel(), known.ravel())[0, 1] > 0.98
+
+
+def test_horiens_denoising_equals_plain_least_squares_and_a_gaussian(scans):
+    table, signals = scans.tables["01"][N_UNSTEADY:], scans.signals["01"][N_UNSTEADY:]
+    twelve = np.c_[table.iloc[:, :6], table.iloc[:, :6].diff().fillna(0)]
+    design = np.c_[np.vander(np.linspace(0, 1, len(table)), 4)[:, :3], twelve, twelve**2, table.iloc[:, 6:9]]
+    seconds, rest = 0.5, residuals(signals, (design - design.mean(axis=0)) / design.std(axis=0))
+    sigma = np.sqrt(np.log(2)) / (2 * np.pi * 0.12) / seconds
+    found = scans.cohort(f"repetition_time = {seconds}").X[0]
+    assert found == pytest.approx(fisher(gaussian_filter1d(rest, sigma, axis=0, truncate=8)), abs=1e-3)
+
+
+@pytest.mark.parametrize("seconds", [0.7, 2, 3])
+def test_the_low_pass_has_half_power_at_its_cut_off(seconds):
+    wave = np.sin(2 * np.pi * 0.12 * seconds * np.arange(3000))[:, None]
+    assert low_pass(wave, 0.12, seconds).var() / wave.var() == pytest.approx(0.5, abs=0.005)
+
+
+def test_chopras_denoising_takes_the_global_signal_from_the_cleaned_image(scans):
+    with pytest.raises(InputError, match="is not ICA-cleaned"):
+        scans.cohort('denoising = "chopra"')
+    shared = 5 * scans.rng.normal(size=(N_VOLUMES - N_UNSTEADY, 1))
+    scans.save(scans.folder / "01_clean.nii", scans.volumes(signals := 100 + scans.neural["01"] + shared))
+    cohort = scans.cohort('denoising = "Chopra"', images="{id}_clean.nii")
+    assert cohort.X[0] == pytest.approx(fisher(residuals(signals, signals.mean(axis=1))), abs=1e-4)
+    assert cohort.motion is None
+    with pytest.raises(InputError, match="has no table of confounds"):
+        scans.cohort(images="{id}_clean.nii")
+
+
+def test_parcel_means_equal_nilearns_with_labels_on_another_grid(scans, monkeypatch):
+    monkeypatch.setattr(parcels, "AT_A_TIME", 1)
+    finer = LABELS.repeat(3, 0).repeat(3, 1).repeat(3, 2)[::-1].astype(np.float32)
+    affine = nibabel.affines.from_matvec(np.diag([-1, 1, 1]), [22, -1, -1])
+    nibabel.save(nibabel.Nifti1Image(finer, affine), labels := scans.folder / "fine.nii")
+    scans.save(image := scans.folder / "noise.nii.gz", scans.rng.normal(100, 5, (*LABELS.shape, 41)))
+    found = parcels.parcellate(image, labels, None)
+    for reference in (labels, scans.folder / "labels.nii.gz"):
+        assert found.signals == pytest.approx(
+            NiftiLabelsMasker(reference, standardize=None).fit_transform(image), rel=1e-5
+        )
+    assert found.labels.tolist() == list(map(str, NUMBERS))
+
+
+def test_a_dense_series_gives_what_the_volume_gives(scans):
+    expected, numbers = scans.cohort().X, np.r_[0, NUMBERS.repeat(3), 0, 0]  # over 39 vertices
+    surface = cifti2.BrainModelAxis.from_surface(np.arange(1, 38), 39, "CortexLeft")  # without a medial wall
+    dense = cifti2.BrainModelAxis.from_mask(np.ones((2, 1, 1)), "ThalamusLeft", AFFINE) + surface
+    table = {int(number): (f"area {number}", (0, 0, 0, 1)) for number in np.unique(numbers)}
+    axes = cifti2.LabelAxis(["parcels"], [table]), cifti2.BrainModelAxis.from_surface(np.arange(39), 39, "CortexLeft")
+    nibabel.save(cifti2.Cifti2Image(numbers[None].astype(np.float32), axes), scans.folder / "a.dlabel.nii")
+    name = "sub-{id}/func/sub-{id}_task-rest_space-fsLR_den-91k_bold.dtseries.nii"
+    for identifier in scans.ids:
+        others = scans.rng.normal(size=(N_VOLUMES, 3))
+        values = np.c_[others[:, :2], scans.signals[identifier].repeat(3, axis=1), others[:, 2]].astype(np.float32)
+        image = cifti2.Cifti2Image(values, (cifti2.SeriesAxis(0, TR, N_VOLUMES), dense))
+        nibabel.save(image, scans.folder / name.format(id=identifier))
+    cohort = scans.cohort(images=name, parcellation="a.dlabel.nii")
+    assert pytest.approx(expected, abs=1e-5) == cohort.X
+    assert cohort.layout.node_names[:2] == ("area 3", "area 4")
+    with pytest.raises(InputError, match="do not go together"):
+        scans.cohort(images=name)
+
+
+def test_a_parcel_outside_the_mask_is_missing_and_the_atlas_names_nodes_by_number(scans):
+    clean, mask = scans.cohort().X, (LABELS > 0).astype(np.uint8)
+    mask[tuple(np.argwhere(LABELS == 7)[:5].T)] = mask[tuple(np.argwhere(LABELS == 8)[:3].T)] = 0  # of 8 voxels each
+    volumes = scans.volumes(scans.signals["01"])
+    scans.save(scans.path("01"), np.where(mask[..., None], volumes, scans.rng.normal(50, 30, volumes.shape)))
+    nibabel.save(nibabel.Nifti1Image(mask, AFFINE), str(scans.path("01")).replace("preproc_bold", "brain_mask"))
+    atlas = pd.DataFrame({"index": [0, *NUMBERS], "label": ["Background", *(f"n{own}" for own in NUMBERS)]})
+    atlas[::-1].to_csv(scans.folder / "atlas.csv", index=False)
+    cohort, clean[0, (UPPER[0] == 2) | (UPPER[1] == 2)] = scans.cohort('atlas = "atlas.csv"'), np.nan
+    assert pytest.approx(clean, abs=1e-5, nan_ok=True) == cohort.X
+    assert cohort.layout.node_names[:3] == ("n3", "n4", "n7")
+
+
+def test_motion_is_measured_and_leaves_out_runs_and_then_people(scans):
+    scans.scan("02", step=0.2)
+    scans.scan("04", n_volumes=40)
+    still, clean = scans.tables["03"], scans.cohort().X
+    scans.scan("03", run="_run-2", step=0.2)
+    cohort = scans.cohort("average_runs = true", validation='confounds = ["mean_fd"]')
+    too_much = "mean framewise displacement is above 0.55 mm"
+    assert [out[1:] for out in cohort.exclusions] == [
+        ("sub-02", too_much, "study"),
+        ("sub-04", "the scan has fewer than 60 volumes", "study"),
+        ("sub-03", too_much, "scans of every run"),
+    ]
+    assert np.array_equal(cohort.X, clean)
+    assert cohort.motion[1] == pytest.approx(still["framewise_displacement"][N_UNSTEADY + 1 :].mean())
+    assert cohort.covariates["mean_fd"].tolist() == cohort.motion.tolist()
+    assert "sub-02" in scans.cohort("average_runs = true\nmax_motion = 2").ids
+
+
+@pytest.mark.parametrize(("seconds", "is_filtered"), [(0.72, True), (1.0, True), (2.0, False)])
+def test_breathing_is_taken_out_of_the_motion_of_fast_scans(seconds, is_filtered):
+    time = seconds * np.arange(600)[:, None]
+    head, breath = (np.sin(2 * np.pi * hertz * time) * [0, 0.3, 0, 0.002, 0, 0] for hertz in (0.02, 0.33))
+    found = motion.framewise_displacement(motion.without_breathing(head + breath, seconds)).mean()
+    expected = np.abs(np.diff(head if is_filtered else head + breath, axis=0)) @ [1, 1, 1, 50, 50, 50]
+    assert found == pytest.approx(expected.mean(), rel=0.15 * is_filtered + 1e-9)
+
+
+def test_the_repetition_time_comes_from_the_sidecar_or_a_header_with_a_unit(scans):
+    clean, volumes = scans.cohort().X, scans.volumes(scans.signals["01"])
+    scans.save(scans.path("01"), volumes, 2000, "msec")
+    assert pytest.approx(clean) == scans.cohort().X
+    scans.save(scans.path("01"), volumes, 1, "unknown")
+    with pytest.raises(InputError, match="Set `repetition_time`"):
+        scans.cohort()
+    Path(str(scans.path("01")).replace(".nii.gz", ".json")).write_text(json.dumps({"RepetitionTime": TR}))
+    assert pytest.approx(clean) == scans.cohort().X
+
+
+def test_files_that_do_not_belong_together_are_named_at_once(scans):
+    scans.tables["01"][5:].to_csv(scans.confounds("01"), sep="\t", index=False)
+    scans.tables["02"].drop(columns="csf").to_csv(scans.confounds("02"), sep="\t", index=False)
+    scans.path("03").write_bytes(scans.path("03").read_bytes()[:9000])
+    with pytest.raises(
+        InputError, match=r"(?s)395 rows, but its image 400.*no column 'csf'.*sub-03.*not a whole image"
+    ):
+        scans.cohort()
+
+
+def test_an_image_in_its_own_space_needs_its_own_labels(scans):
+    own = shutil.copy(scans.path("01"), str(scans.path("01")).replace("MNI152NLin6Asym", "T1w"))
+    images = str(Path(own).relative_to(scans.folder)).replace("01", "{id}")
+    with pytest.raises(InputError, match="in the person's own space"):
+        scans.cohort(images=images)
+    shutil.copy(scans.folder / "labels.nii.gz", scans.folder / "sub-01/labels.nii.gz")
+    assert np.array_equal(scans.cohort(images=images, parcellation="sub-{id}/labels.nii.gz").X, scans.cohort().X[:1])
+
+
+def test_a_second_run_opens_no_image_and_a_changed_one_is_read_again(scans, monkeypatch):
+    first, cache = run(scans.study(), jobs=1), scans.folder / "crosscohort-cache"
+    assert {stat.S_IMODE(path.stat().st_mode) for path in (cache, *cache.glob("*.npz"))} == {0o700, 0o600}
+    opened, real_open = [], Path.open
+    with monkeypatch.context() as patch:
+        patch.setattr(nibabel, "load", None)
+        patch.setattr(
+            Path, "open", lambda path, *given, **named: opened.append(path.name) or real_open(path, *given, **named)
+        )
+        second = run(scans.study(), jobs=1)
+    assert "participants.tsv" in opened and not [name for name in opened if ".nii" in name]
+    assert second.record == first.record and second.predictions.equals(first.predictions)
+    before = scans.cohort().X
+    scans.save(scans.path("05"), scans.volumes(scans.signals["05"][:, ::-1]))
+    for path in sorted(cache.glob("*.npz"))[:9]:
+        path.write_bytes(path.read_bytes()[:99])
+    assert (before != scans.cohort().X).any(axis=1).tolist() == [own == "05" for own in scans.ids]
+
+
+def test_init_finds_the_images_and_the_report_says_what_was_done(scans, monkeypatch):
+    monkeypatch.chdir(scans.folder)
+    shutil.rmtree("sub-03")
+    for number in (1, 2):
+        scans.scan("03", run=f"_run-{number}")
+    assert main(["init", "participants.tsv", "."]) == 0
+    text = Path("study.toml").read_text().replace('# column = "score"', 'column = "score"')
+    text = text.replace('atlas = "schaefer400"', 'parcellation = "labels.nii.gz"')
+    Path("study.toml").write_text(text + "folds = 2\nrepeats = 1\npermutations = 0")
+    assert main(["run", "study.toml", "--jobs", "1"]) == 0
+    page = Path("study-results/report.html").read_text(encoding="utf-8")
+    for words in ("<b>12 people</b> analysed", "24 motion terms", "runs were averaged in Fisher z", "QC-FC"):
+        assert words in page
+
+
+def test_the_schaefer_atlas_brings_its_own_volume(scans, atlas_mirror, shared):
+    volume = nibabel.load(next((shared / "data/atlases/upstream").glob("Schaefer*.nii.gz"))).slicer[::3, ::3, ::3]
+    signals = scans.rng.normal(size=(401, 40)).astype(np.float32)
+    nibabel.save(nibabel.Nifti1Image(signals[volume.get_fdata().astype(int)], volume.affine), scans.folder / "01.nii")
+    study = scans.study('atlas = "schaefer400"\ndenoising = "none"', images="{id}.nii", parcellation="")
+    found = read_cohort(read_study(study), "all", [])[0].X[0]
+    assert np.isnan(found).mean() < 0.02
+    assert np.nanmax(np.abs(found - np.arctanh(np.corrcoef(signals[1:])[np.triu_indices(400, 1)]))) < 1e-5

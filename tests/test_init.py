@@ -1,0 +1,103 @@
+"""A starter study needs only its outcome chosen."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from crosscohort import InputError
+from crosscohort.cli import main
+from crosscohort.study.file import read_study
+from crosscohort.study.loading import load
+
+
+@pytest.fixture(autouse=True)
+def in_its_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def start(*arguments, choose='column = "score"', study="study.toml"):
+    """Its [data], and its cohort once the lines that begin with `choose` are taken."""
+    assert main(["init", *map(str, arguments), "-o", study]) == 0
+    text = re.sub(rf"(?m)^# (?={choose})", "", Path(study).read_text(encoding="utf-8"))
+    Path(study).write_text(text, encoding="utf-8")
+    return tomllib.loads(text)["data"], load(read_study(Path(study))).evaluation.plan.cohorts[0].cohort
+
+
+def test_a_folder_of_matrices(lab):
+    lab.write_matrices("scans/fc_{id}.txt", name=int)
+    data, cohort = start("people.csv", "scans", study="elsewhere/study.toml")
+    assert (data["connectomes"], data["site"], data["motion"]) == ("../scans/fc_{id}.txt", "site", "motion")
+    assert pytest.approx(lab.edges, abs=1e-5) == cohort.X
+
+
+def test_the_outcome_is_asked_for_and_no_study_is_replaced(lab, capsys):
+    lab.write_matrices()
+    before = Path("study.toml").read_bytes()
+    assert main(["init", "people.csv", "."]) == 2 and Path("study.toml").read_bytes() == before
+    assert main(["init", "people.csv", ".", "-o", "new.toml"]) == 0
+    assert main(["check", "new.toml"]) == 2
+    assert "1 problem:\n- new.toml: There is no outcome" in capsys.readouterr().err
+    Path("empty").mkdir()
+    assert main(["init", "people.csv", "empty", "-o", "none.toml"]) == 2 and not Path("none.toml").exists()
+
+
+def test_what_a_stack_does_not_show_is_left_to_the_user(lab, capsys):
+    lab.table.to_csv("people.csv", index=False)
+    np.save("stack.npy", lab.edges)
+    with pytest.raises(InputError, match=r"(?s)values: must be.*edge_order: must be"):
+        start("people.csv", ".", choose='column = "score"|edge_order|in_table_order|values')
+    assert "settle `values`, settle `edge_order`, settle `in_table_order`" in capsys.readouterr().out
+    Path("study.toml").write_text(Path("study.toml").read_text().replace("?", "z", 1).replace("?", "upper", 1))
+    assert pytest.approx(lab.edges, abs=1e-5) == lab.cohort().X
+
+
+@pytest.mark.parametrize("runs", [["_run-1", "_run-2", ""], ["_dir-AP_run-1", "_dir-PA_run-1"]])
+def test_an_xcp_d_folder(lab, runs):
+    """A file without a run has all runs joined, and is taken alone."""
+    lab.table.assign(participant_id=[f"sub-{own}" for own in lab.ids]).to_csv("people.csv", index=False)
+    labels = [f"LH_Vis_{number}" for number in range(12)]
+    Path("x/atlases/atlas-4S").mkdir(parents=True)
+    atlas = pd.DataFrame({"index": range(1, 13), "label": labels, "network_label": "Vis"})
+    atlas.to_csv("x/atlases/atlas-4S/atlas-4S_dseg.tsv", sep="\t", index=False)
+    for row, identifier in enumerate(lab.ids):
+        (folder := Path(f"x/sub-{identifier}/ses-A/func")).mkdir(parents=True)
+        for task, run in ((task, run) for task in ("nback", "rest") for run in runs):
+            stem, matrix = folder / f"sub-{identifier}_ses-A_task-{task}{run}", lab.matrix(row if task == "rest" else 0)
+            pd.DataFrame({"framewise_displacement": [0.1, row / 100]}).to_csv(f"{stem}_motion.tsv", index=False)
+            pd.DataFrame(matrix, columns=labels).to_csv(
+                f"{stem}_space-fsLR_seg-4S_stat-mean_timeseries.tsv", index=False
+            )
+            pd.DataFrame(matrix, labels, labels).to_csv(f"{stem}_space-fsLR_seg-4S_stat-pearsoncorrelation_relmat.tsv")
+    data, cohort = start("people.csv", "x")
+    assert data.get("average_runs", False) == ("" not in runs)
+    assert pytest.approx(lab.edges, abs=1e-5) == cohort.X
+    assert cohort.atlas.nodes["network"][0] == "Vis" and cohort.covariates["mean_fd"][10] == pytest.approx(0.1)
+
+
+def test_a_table_of_scans(lab):
+    pd.concat([lab.table.assign(visit=number) for number in (1, 2)]).to_csv("scans.csv", index=False)
+    for number in (1, 2):
+        lab.write_matrices(f"m/sub-{{id}}_ses-0{number}_relmat.tsv")
+    data, cohort = start("scans.csv", "m", study="new.toml")
+    assert data["connectomes"] == "m/sub-{id}_ses-{session}_relmat.tsv" and list(cohort.by_session) == ["1", "2"]
+
+
+def test_a_clinical_table_with_awkward_names(clinic):
+    table = clinic.table.rename(columns={"score": 'total "x"\n[models.svm]'}).assign(
+        relapse_severity=clinic.table["relapse"] * 3 + clinic.table["age"]
+    )
+    table.loc[0, "age"] = -999
+    table.to_excel("patients.xlsx", index=False)
+    data, cohort = start("patients.xlsx", choose="time|event|horizon|positive.*\n# horizon")
+    assert data["features"] == ["trial", "age", 'total "x"\n[models.svm]', "sex"] and data["missing"] == [-999]
+    assert (cohort.time_unit, cohort.y["event"].sum()) == ("months", clinic.table["relapse"].sum())
+
+
+def test_abide_as_downloaded(shared):
+    folder = shared / "data/abide/raw"
+    data, cohort = start(next(folder.glob("*.csv")), folder, choose='column = "AGE_AT_SCAN"')
+    assert (data["id"], data["missing"], len(cohort), set(cohort.sites)) == ("SUB_ID", [-9999], 90, {"PITT", "OLIN"})
