@@ -123,7 +123,7 @@ def test_horiens_denoising_gives_back_the_known_connectome(scans):
 
 def test_horiens_denoising_equals_plain_least_squares_and_a_gaussian(scans):
     table, signals = scans.tables["01"][N_UNSTEADY:], scans.signals["01"][N_UNSTEADY:]
-    twelve = np.c_[table.iloc[:, :6], table.iloc[:, :6].diff().fillna(0)]
+    twelve = np.c_[table.iloc[:, :6], scans.tables["01"].iloc[:, :6].diff()[N_UNSTEADY:]]
     design = np.c_[np.vander(np.linspace(0, 1, len(table)), 4)[:, :3], twelve, twelve**2, table.iloc[:, 6:9]]
     seconds, rest = 0.5, residuals(signals, (design - design.mean(axis=0)) / design.std(axis=0))
     sigma = np.sqrt(np.log(2)) / (2 * np.pi * 0.12) / seconds

@@ -76,7 +76,7 @@ def read_rows(path: Path) -> tuple[dict[int, list[str]], str]:
     try:
         for cells in reader:
             if len(cells) > 1 or "".join(cells).strip():
-                rows[line] = [cell.strip() for cell in cells]
+                rows[line] = list(map(str.strip, cells))
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}. Check the quotation marks there.") from None

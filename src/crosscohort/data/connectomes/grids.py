@@ -39,7 +39,7 @@ def is_number(cell: str) -> bool:
 
 def numbers(path: Path, line: int, cells: list[str]) -> np.ndarray:
     try:
-        return np.array(cells, dtype=float)
+        return np.fromiter(map(float, cells), float, len(cells))
     except ValueError:
         if odd := next((cell for cell in cells if not is_number(cell)), None):
             raise InputError(f"{path}, line {line}: '{odd}' is not a number.") from None

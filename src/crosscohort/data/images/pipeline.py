@@ -61,7 +61,7 @@ class Imaging:
             confounds, step = read_confounds(table, names, len(parcels.signals)), self._seconds(image, parcels)
         steady = slice(confounds.n_unsteady, None)
         signals, columns = parcels.signals[steady], confounds.columns.iloc[steady]
-        regressors = preset.regressors(columns, parcels.global_signal[steady])
+        regressors = preset.regressors(confounds.columns, parcels.global_signal)[steady]
         if len(signals) < (fewest := regressors.shape[1] + SPARE_VOLUMES):
             return Scan(signals, unfit=f"the scan has fewer than {count(fewest, 'volume')}")
         if not np.isfinite(regressors).all():
