@@ -416,13 +416,14 @@ def test_workers_read_what_one_process_reads(scanner, monkeypatch):
     header=st.sampled_from([False, True, NAMES[:5]]),
     index=st.booleans(),
     title=st.sampled_from(["", "# Resting state\n", "Exported\n\n"]),
+    gap=st.sampled_from(["n/a", "#N/A"]),
     seed=st.integers(0, 99),
 )
-def test_series_however_saved(tmp_path_factory, separator, header, index, title, seed):
+def test_series_however_saved(tmp_path_factory, separator, header, index, title, gap, seed):
     values, path = np.random.default_rng(seed).normal(size=(12, 5)), tmp_path_factory.getbasetemp() / "series.txt"
     values[:, seed % 5] = np.nan
     options = {"sep": separator, "header": header, "index": index, "decimal": "," if separator == ";" else "."}
-    path.write_text(title + pd.DataFrame(values).to_csv(na_rep="n/a", **options))
+    path.write_text(title + pd.DataFrame(values).to_csv(na_rep=gap, **options))
     found = read_series(path)
     assert found.values == pytest.approx(values, nan_ok=True)
     assert found.columns == (tuple(header) if isinstance(header, list) else None)

@@ -178,6 +178,7 @@ LABELS = [f"left {letter}" for letter in "abcdefghijkl"]
             table.set_axis(LABELS).set_axis(LABELS, axis=1).to_csv(sep="\t", index_label="Node", na_rep="n/a")
         ),
         lambda table: table.set_axis(LABELS, axis=1).to_csv(index=False),
+        lambda table: table.set_axis(LABELS).set_axis(LABELS, axis=1)[LABELS[::-1]].to_csv(),
         lambda table: table.set_axis(LABELS).to_csv(header=False),
         lambda table: table.to_csv(header=False, index=False, sep="\t", na_rep="NaN").replace("\n", "\t\n"),
         lambda table: "Exported,2024\n,,\n" + table.set_axis(LABELS).set_axis(LABELS, axis=1).to_csv(),

@@ -141,6 +141,8 @@ class Table:
         if name is None:
             return pd.Series(range(1, len(self.cells) + 1), self.cells.index, dtype=str)
         found = self._present(name, ("",))
+        if found.empty:
+            raise InputError(f"{self.path}: the id column '{name}' is empty.")
         keys = found if session is None else found + "\n" + self.sessions(session, found.index)
         if len(repeated := found[keys.duplicated(keep=False)]):
             mend = " a session" if session else ". For a row per scan, name the column of sessions in `session`"

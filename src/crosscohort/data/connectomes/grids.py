@@ -52,8 +52,9 @@ def read_grid(path: Path) -> Grid:
     first = next((line for line, cells in rows.items() if len(cells) == width and _is_data(cells)), None)
     if first is None:
         raise InputError(f"{path} has no rows of numbers.")
-    header = next((cells for line, cells in reversed(rows.items()) if line < first and any(cells)), [])
-    body = {line: cells for line, cells in rows.items() if line >= first and any(cells) and cells[0][:1] != "#"}
+    above = [cells for line, cells in reversed(rows.items()) if line < first and any(cells)]
+    header = next((cells for cells in above if len(set(cells)) >= width - 1), [])
+    body = {line: cells for line, cells in rows.items() if line >= first and any(cells) and not _is_comment(cells)}
     for line, cells in body.items():
         if len(cells) != width:
             raise InputError(f"{path}, line {line}: {len(cells)} values, but other lines have {width}.")
@@ -72,6 +73,10 @@ def _is_data(cells: list[str]) -> bool:
     """Neither a title nor a header, be that of words or of numbers."""
     filled = [cell for cell in cells if cell]
     return 2 * sum(map(is_number, filled)) > len(cells) and not _counts_up(filled[-max(len(filled) - 1, 4) :])
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not _is_data(cells)
 
 
 def _is_margin(lines: list[list[str]], place: int, heading: str) -> bool:

@@ -58,7 +58,11 @@ def _of_text(path: Path) -> tuple[np.ndarray, Labels]:
     firsts = [cells[0] for cells in rows.values() if any(cells)]
     if firsts and not any(map(is_number, firsts)):
         rows = {line: cells for line, cells in rows.items() if any(cells)}
-        labels, rows = firsts, {line: cells[1:] or cells for line, cells in rows.items()}
+        rows, above = {line: cells[1:] or cells for line, cells in rows.items()}, labels[-len(firsts) :]
+        if sorted(above) == sorted(set(firsts)) and {len(cells) for cells in rows.values()} == {len(above)}:
+            places = list(map(above.index, firsts))  # the columns may be in another order than the rows
+            rows = {line: [cells[place] for place in places] for line, cells in rows.items()}
+        labels = firsts
     grid, numbering = _split_numbering(_to_grid(path, rows))
     values = _trim(grid)
     return values, tuple(" ".join(label.split()) for label in labels or numbering if label)[-len(values) :]
