@@ -53,8 +53,8 @@ def test_check_and_the_report_tell_of_gaps_outliers_duplicates_and_motion(lab, c
     for words in (
         "3 people lacked some",
         "1 connectome stood far below",
-        "1 pair looked like",
-        "% of edges correlated",
+        "In 1 pair, both looked like",
+        "% correlated with it",
     ):
         assert words in printed and words in page
     assert "0005" not in re.sub(r'src="[^"]*"', "", page)

@@ -49,7 +49,11 @@ class Quality(NamedTuple):
             )
         else:
             yield "None stood far below the rest."
-        yield f"{count(self.n_twins, 'pair')} looked like one person's." if self.n_twins else "None was a duplicate."
+        yield (
+            f"In {count(self.n_twins, 'pair')}, both looked like one person's."
+            if self.n_twins
+            else "None was a duplicate."
+        )
 
     def _motion(self) -> Iterator[str]:
         row, motion = self.row, self.people["motion"].dropna()
@@ -60,7 +64,7 @@ class Quality(NamedTuple):
         yield f"The median was {motion.median():.2g}{whose}, and the largest {motion.max():.2g}."
         if pd.notna(row.qc_fc_median):
             yield (
-                f"{row.qc_fc_significant:.0%} of edges correlated with it at p < {LEVEL}, where chance gives "
+                f"Of the edges, {row.qc_fc_significant:.0%} correlated with it at p < {LEVEL}, where chance gives "
                 f"{LEVEL:.0%}. The median |r| was {number(row.qc_fc_median)}, against "
                 f"{number(row.qc_fc_by_chance)} by chance."
             )

@@ -106,7 +106,8 @@ def _load(text: str) -> dict[str, Any]:
         place = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else ""
         mend = "Write paths with / rather than \\." if "\\" in line else 'Text needs straight quotes: key = "text".'
-        raise InputError(f"not valid TOML: {error}. " + mend * ("overwrite" not in str(error))) from None
+        mend = "A key may stand only once in its table." if "overwrite" in str(error) else mend
+        raise InputError(f"not valid TOML: {error}. {mend}") from None
 
 
 def _parse(path: Path, raw: dict[str, Any]) -> Study:
