@@ -474,3 +474,90 @@ def test_abide_as_downloaded_equals_the_stack(shared):
         expected = stack["edges"][pd.Index(stack["ids"].astype(int)).get_indexer(cohort.ids.astype(int))]
     assert len(cohort) == 90 and np.array_equal(np.isnan(cohort.X), np.isnan(expected))
     assert np.nanmax(np.abs(cohort.X - expected)) < 0.002
+
+
+@pytest.mark.parametrize("name", ["a.h5#rest/fc", "a.mat#all.rest.fc"])
+def test_an_array_takes_the_ids_of_its_own_group(scanner, name):
+    groups = {"rest": (scanner.r, scanner.ids), "task": (scanner.r[::-1], scanner.ids[::-1])}
+    savemat(scanner.folder / "a.mat", {"all": {key: {"fc": r, "ids": cells(ids)} for key, (r, ids) in groups.items()}})
+    hdf5(
+        scanner.folder / "a.h5",
+        **{f"{key}/{part}": own for key in groups for part, own in zip(("fc", "ids"), groups[key], strict=True)},
+    )
+    assert pytest.approx(scanner.expected, abs=2e-5) == scanner.cohort(f'connectomes = "{name}"').X
+
+
+def test_the_tables_order_is_not_taken_on_trust_against_a_list_of_ids(scanner):
+    np.savez(
+        scanner.folder / "a.npz",
+        matrices=scanner.r,
+        who=sorted(scanner.ids),
+        labels=np.char.encode([f"é{own}" for own in NAMES]),
+    )
+    pd.DataFrame(scanner.r.reshape(N_PEOPLE, -1), range(1, N_PEOPLE + 1)).to_csv(scanner.folder / "a.csv", header=False)
+    for name, mend in (("a.npz", "If 'who' holds ids"), ("a.csv", "first column holds ids")):
+        with pytest.raises(InputError, match=f"in another order.*{mend}"):
+            scanner.cohort(f'connectomes = "{name}"\nin_table_order = true')
+
+
+def test_an_empty_cell_is_someone_without_a_scan(scanner):
+    savemat(scanner.folder / "a.mat", {"fc": cells([np.empty((0, 0)), *scanner.r[1:]]), "ids": cells(scanner.ids)})
+    assert [out.id for out in scanner.cohort('connectomes = "a.mat"').exclusions] == scanner.ids[:1]
+
+
+@pytest.mark.parametrize(
+    ("index", "heading", "labels"),
+    [
+        (np.arange(30), None, NAMES),
+        (np.arange(30) % 10, None, NAMES),
+        (np.delete(np.arange(33) * 0.735, [4, 5, 9]).round(2), "time", NAMES),
+        (None, None, [str(number) for number in (*range(1001, 1011), 10, 11, 49, 50)]),
+    ],
+)
+def test_a_header_and_an_index_are_no_signals_though_the_first_volume_is_blank(scanner, index, heading, labels):
+    signals = np.r_[np.full((1, N_NODES), np.nan), scanner.series[0, 1:30]]
+    pd.DataFrame(signals, index, labels).to_csv(scanner.folder / "a.csv", index=index is not None, index_label=heading)
+    found = read_series(scanner.folder / "a.csv")
+    assert found.columns == tuple(labels) and found.values == pytest.approx(signals[1:])
+
+
+def test_a_header_that_counts_shows_which_parcel_is_absent(scanner):
+    for row, identifier in enumerate(scanner.ids):
+        table = pd.DataFrame(scanner.series[row], columns=range(1, N_NODES + 1))
+        table.drop(columns=[7] * (identifier == "001")).to_csv(scanner.folder / f"{identifier}.csv", index=False)
+    expected = scanner.expected
+    expected[0, (UPPER[0] == 6) | (UPPER[1] == 6)] = np.nan
+    assert pytest.approx(expected, abs=2e-5, nan_ok=True) == scanner.cohort('timeseries = "{id}.csv"').X
+
+
+def test_censoring_does_not_hide_that_series_are_turned(scanner):
+    scanner.series[:, [3, 50]] = np.nan
+    with pytest.raises(InputError, match="other way round"):
+        scanner.cohort(f'timeseries = "{scanner.each("{id}.npy", scanner.series.transpose(0, 2, 1), np.save)}"')
+
+
+def test_a_link_to_a_file_that_was_not_fetched_is_named(scanner):
+    data = LAYOUTS["XCP-D matrix"](scanner)
+    for name in ("sub-001_motion.tsv", "sub-002_relmat.tsv"):
+        (scanner.folder / name).unlink(missing_ok=True)
+        (scanner.folder / name).symlink_to("nowhere")
+        with pytest.raises(InputError, match=f"{name} is a link to a file that is not there"):
+            scanner.cohort(data)
+
+
+def test_a_code_for_missing_is_no_id_and_no_node_and_background_is_none_either(scanner):
+    pd.DataFrame({"name": ["Background", *NAMES], "x": np.arange(15)}).to_csv(scanner.folder / "atlas.csv", index=False)
+    cohort = scanner.cohort(LAYOUTS["C-PAC"](scanner) + '\natlas = "atlas.csv"\nmissing = [9]')
+    assert (len(cohort), cohort.layout.node_names, cohort.atlas.nodes["x"].count()) == (N_PEOPLE, tuple(NAMES), N_NODES)
+
+
+def test_codes_for_missing_do_not_hide_each_other(lab):
+    lab.table.loc[:1, "score"] = [998, 999]
+    lab.write()
+    with pytest.raises(InputError, match="998 in 'score' is far outside"):
+        lab.cohort()
+    lab.table.loc[:1, "score"] = [50, 97]
+    pyreadstat.write_sav(lab.table, lab.folder / "t.sav", variable_value_labels={"score": {97: "Refused"}})
+    lab.write(replace={"people.csv": "t.sav"})
+    with pytest.raises(InputError, match="97 in 'score' means 'Refused'"):
+        lab.cohort()

@@ -295,3 +295,9 @@ def test_the_schaefer_atlas_brings_its_own_volume(scans, atlas_mirror, shared):
     found = read_cohort(read_study(study), "all", [])[0].X[0]
     assert np.isnan(found).mean() < 0.02
     assert np.nanmax(np.abs(found - np.arctanh(np.corrcoef(signals[1:])[np.triu_indices(400, 1)]))) < 1e-5
+
+
+def test_volumes_of_zeros_are_dropped(scans):
+    signals = 1000 + scans.neural["01"]
+    scans.save(scans.folder / "01.nii", scans.volumes(np.insert(signals, [0, 90], 0, axis=0)))
+    assert scans.cohort('denoising = "none"', images="{id}.nii").X[0] == pytest.approx(fisher(signals), abs=1e-3)

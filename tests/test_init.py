@@ -101,3 +101,37 @@ def test_abide_as_downloaded(shared):
     folder = shared / "data/abide/raw"
     data, cohort = start(next(folder.glob("*.csv")), folder, choose='column = "AGE_AT_SCAN"')
     assert (data["id"], data["missing"], len(cohort), set(cohort.sites)) == ("SUB_ID", [-9999], 90, {"PITT", "OLIN"})
+
+
+@pytest.mark.parametrize("spelling", ["ses-{}", "{}"])
+def test_each_person_gets_the_scan_of_their_own_visit(lab, spelling):
+    lab.table["visit"] = [spelling.format(row % 2) for row in range(60)]
+    lab.table.to_csv("people.csv", index=False)
+    for row, identifier in enumerate(lab.ids):
+        for number in (0, 1):
+            np.savetxt(f"sub-{identifier}_ses-{number}_relmat.tsv", lab.matrix(row if number == row % 2 else 0))
+    assert pytest.approx(lab.edges, abs=1e-5) == start("people.csv", ".")[1].X
+
+
+def test_rest_is_preferred_and_motion_parameters_are_no_scans(lab):
+    lab.table.to_csv("people.csv", index=False)
+    for name in ("nback", "rest"):
+        np.savez(name, ids=lab.ids, matrices=[lab.matrix(row) for row in range(60)])
+    assert start("people.csv", ".")[0]["connectomes"] == "rest.npz"
+    assert '# connectomes = "nback.npz"' in Path("study.toml").read_text()
+    for identifier in lab.ids:
+        Path("s", identifier).mkdir(parents=True)
+        for name, n_columns in (("params_rest", 6), ("signals", 12)):
+            np.savetxt(
+                f"s/{identifier}/{name}.txt", np.random.default_rng(int(identifier)).normal(size=(30, n_columns))
+            )
+    assert start("people.csv", "s", study="other.toml")[0]["timeseries"] == "s/{id}/signals.txt"
+
+
+def test_a_table_with_an_unnamed_index_and_a_column_that_cannot_be_read(clinic):
+    table = clinic.table[["age", "score", "relapse"]].astype(str)
+    table.loc[5, "score"] = "n.d."
+    table.to_csv("t.csv")
+    data, cohort = start("t.csv", choose="column|positive")
+    assert (data["features"], len(cohort)) == (["age"], 240)
+    assert "# Not offered: line 7: 'score' should hold numbers" in Path("study.toml").read_text()

@@ -1,5 +1,7 @@
 """Batteries, base models that are trained here, and meta-matching on them."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,12 +57,16 @@ def base(population):
     return train_base_model(*population)
 
 
-def widened(X):
-    X = np.nan_to_num(X)
-    return np.hstack([X, np.tanh(X), np.ones((len(X), 1))])
+@dataclass(frozen=True)
+class Widened:
+    """Unlike a function, it gives the tests the same names in every process."""
+
+    def __call__(self, X):
+        X = np.nan_to_num(X)
+        return np.hstack([X, np.tanh(X), np.ones((len(X), 1))])
 
 
-@parametrize_with_checks([MetaMatching(widened), MetaMatching(widened, blend=True)])
+@parametrize_with_checks([MetaMatching(Widened()), MetaMatching(Widened(), blend=True)])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

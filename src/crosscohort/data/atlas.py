@@ -45,7 +45,8 @@ class Atlas:
 
 def read_atlas(path: Path, missing: Sequence[object] = ()) -> Atlas:
     """A row per node, in order of `index`: `name`, and what there is of network, hemisphere and places."""
-    table = Table.read(path, expected=("index", *LABELS, *BIDS_NAMES.values(), *COORDINATES), missing=missing)
+    words = [own for own in missing if not str(own).lstrip("-").isdecimal()]  # 99 is a node, and -99 a place
+    table = Table.read(path, expected=("index", *LABELS, *BIDS_NAMES.values(), *COORDINATES), missing=words)
     column = {name: theirs for name, theirs in BIDS_NAMES.items() if theirs in table and name not in table}
     nodes = pd.DataFrame({"name": table.text(column.get("name", "name"))})
     for name in LABELS[1:]:
@@ -53,14 +54,17 @@ def read_atlas(path: Path, missing: Sequence[object] = ()) -> Atlas:
             nodes[name] = table.labels(column.get(name, name))
     for name in filter(table.__contains__, (*COORDINATES, *SPHERE)):
         nodes[name] = table.numbers(name)
-    index = table.numbers("index") if "index" in table else pd.Series(range(1, len(nodes) + 1), nodes.index)
+    is_background = nodes["name"].str.casefold().isin(BACKGROUND)
+    index = (
+        table.numbers("index")
+        if "index" in table
+        else pd.Series(np.arange(len(nodes)) + (not is_background.iloc[0]), nodes.index)
+    )
     if index.isna().any() or index.duplicated().any():
         raise InputError(
             f"{path}, line {(index.isna() | index.duplicated()).idxmax()}: each node needs an index of its own."
         )
-    nodes = nodes.set_axis(index)[
-        ~((index == 0) & nodes["name"].str.casefold().isin(BACKGROUND)).to_numpy()
-    ].sort_index()
+    nodes = nodes.set_axis(index)[~((index == 0) & is_background).to_numpy()].sort_index()
     return Atlas(nodes.reset_index(drop=True), name=path.stem, index=tuple(map(int, nodes.index)))
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Self
@@ -21,7 +21,8 @@ from crosscohort.limits import MOST_ROWS
 USUAL_ID = "participant_id"
 NUMERAL = r"[-+−]?[.,]?\d[\d.,\s%]*(?:[eE][-+]?\d+)?"  # meant as a number, even if it cannot be read as one
 TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|std|min|max|count):?", re.IGNORECASE)
-SENTINEL = re.compile(r"-?(9{2,}|8{3,}|7{3,})")
+SENTINEL, NEIGHBOUR = r"-?(?:9{2,}|8{3,}|7{3,})", r"-?9+[5-8]"
+NO_ANSWER = r"(?i)missing|refused|unknown|n/a|no answer|do(n.t| not) know|not (applicable|answered|asked|done|known)"
 
 
 def column_key(name: object) -> str:
@@ -29,8 +30,10 @@ def column_key(name: object) -> str:
 
 
 def sentinels(numbers: pd.Series) -> pd.Series:
-    """The values such as -999 that lie far outside the others."""
-    suspect = numbers.map(lambda value: bool(SENTINEL.fullmatch(f"{value:.15g}"))).astype(bool)
+    """The values such as -999 that lie far outside the others. Beside one of those, 997 or 998 is a code too."""
+    spelt = numbers.map("{:.15g}".format).astype(str)
+    suspect = spelt.str.fullmatch(SENTINEL)
+    suspect |= spelt.str.fullmatch(NEIGHBOUR) & suspect.any()
     low, high = numbers[~suspect].min(), numbers[~suspect].max()
     reach = 3 * (high - low)
     return numbers[suspect & ((numbers > high + reach) | (numbers < low - reach) | ((numbers < 0) & (low >= 0)))]
@@ -39,7 +42,11 @@ def sentinels(numbers: pd.Series) -> pd.Series:
 def _find_header(rows: dict[int, list[str]], wanted: set[str]) -> tuple[int, int]:
     """The first row with the most wanted names, and how many it has. What stands above it is a title."""
     hits = {line: len(wanted & set(map(column_key, cells))) for line, cells in islice(rows.items(), 30)}
-    top = max(hits, key=lambda line: (hits[line], sum(map(bool, rows[line]))), default=0)
+    top = max(
+        hits,
+        key=lambda line: (hits[line], sum(not re.fullmatch(f"{NUMERAL}|", cell) for cell in rows[line])),
+        default=0,
+    )
     return top, hits.get(top, 0)
 
 
@@ -140,7 +147,7 @@ class Table:
         """The ids of the rows that have one; with no column named, the rows' numbers from 1."""
         if name is None:
             return pd.Series(range(1, len(self.cells) + 1), self.cells.index, dtype=str)
-        found = self._present(name, ("",))
+        found = replace(self, missing=tuple(own for own in self.missing if not own.isdecimal()))._present(name, ("",))
         if found.empty:
             raise InputError(f"{self.path}: the id column '{name}' is empty.")
         keys = found if session is None else found + "\n" + self.sessions(session, found.index)
@@ -180,6 +187,11 @@ class Table:
             )
         self._refuse_thousands(name, found)
         self._refuse_sentinels(name, numbers)
+        for code, label in self.meanings.get(column_key(name), {}).items():
+            if re.fullmatch(NO_ANSWER, label) and (found == code).any():
+                raise InputError(
+                    f"{self.path}: {code} in '{name}' means '{label}'. Add `missing = [{code}]` to [data]."
+                )
         return numbers.reindex(self.cells.index)
 
     def values(self, name: str) -> pd.Series:

@@ -24,7 +24,8 @@ def find_files(folder: Path, template: str, people: People) -> list[list[Path]]:
         )
     root = Path(re.split(r"[{*]", template)[0] + "_").parent
     pattern = Path(FIELD.sub("*", template)).relative_to(root).as_posix().replace("[", "[[]")
-    paths = sorted(path for path in (folder / root).glob(re.sub(r"\*+", "*", pattern)) if path.is_file())
+    matched = (folder / root).glob(re.sub(r"\*+", "*", pattern + "*"))  # ending in *, it also finds broken links
+    paths = sorted(path for path in matched if not path.is_dir())
     relative = {path: (root / path.relative_to(folder / root)).as_posix() for path in paths}
     own = {"id": people.ids} | ({} if people.sessions is None else {"session": people.sessions})
     columns = [own[name] if name in own else people.column(name, "text").fillna("") for name in fields]

@@ -24,6 +24,8 @@ SEPARATORS = "\t;|,"  # where two fit as well, the earlier; where none does, spa
 def require_file(path: Path) -> Path:
     if path.is_file():
         return path
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"{path} is a link to a file that is not there. Fetch it, as with `datalad get`.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
     match = nearest(path.name, (other.name for other in path.parent.glob("*")))

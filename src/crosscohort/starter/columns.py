@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
@@ -69,18 +70,31 @@ class Columns:
         return self.named("session") if ids[ids != ""].duplicated().any() else None
 
     @cached_property
+    def _read(self) -> dict[str, pd.Series | InputError]:
+        found, has_role = dict[str, Any](), {self.id, *map(self.named, ("session", "site", "family"))}
+        for name in self.names:
+            if not (name in has_role or _is("id", name) or _is("counter", name) or column_key(name) in IDS):
+                try:
+                    found[name] = self.table.values(name).dropna()
+                except InputError as error:
+                    found[name] = error
+        return found
+
+    @property
+    def unreadable(self) -> list[str]:
+        """Why each such column is not offered."""
+        errors = (str(own) for own in self._read.values() if isinstance(own, InputError))
+        return [" ".join(own.removeprefix(str(self.table.path)).lstrip(",:").split()) for own in errors]
+
+    @cached_property
     def values(self) -> dict[str, pd.Series]:
         """The columns that vary, can be read, and are neither ids, dates, free text nor row numbers."""
-        found, has_role = {}, {self.id, self.session, self.named("site"), self.named("family")}
-        for name in self.names:
-            with suppress(InputError):
-                if name in has_role or _is("id", name) or _is("counter", name) or column_key(name) in IDS:
-                    continue
-                own = self.table.values(name).dropna()
-                is_text = not is_numeric_dtype(own) and (own.nunique() > MOST_CATEGORIES or own.str.match(DATE).any())
-                if own.nunique() > 1 and not is_text:
-                    found[name] = own
-        return found
+        return {
+            name: own
+            for name, own in self._read.items()
+            if isinstance(own, pd.Series) and own.nunique() > 1
+            if is_numeric_dtype(own) or not (own.nunique() > MOST_CATEGORIES or own.str.match(DATE).any())
+        }
 
     @property
     def motion(self) -> str | None:
@@ -96,10 +110,11 @@ class Columns:
         found = {}
         for name in (name for name, own in self.values.items() if own.nunique() == 2):
             counts = self.table.labels(name).value_counts()
+            codes = {label: code for code, label in self.table.meanings.get(column_key(name), {}).items()}
+            numbers = to_numbers(pd.Series([codes.get(level, level) for level in counts.index], dtype=str))
+            rank = numbers.fillna(pd.Series(counts.index.map(plain_name).isin(["yes", "true"]), dtype=float))
             levels = [(int(level) if level.isdecimal() else level, n) for level, n in counts.items()]
-            found[name] = sorted(
-                levels, key=lambda own: own[0] if isinstance(own[0], int) else plain_name(own[0]) in ("yes", "true")
-            )
+            found[name] = [levels[place] for place in rank.argsort(kind="stable")]
         return found
 
     @property

@@ -1,8 +1,11 @@
 """The named arrays in a NumPy, MATLAB or HDF5 file. None of these readers runs code from it."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate
 from math import prod
+from operator import and_, eq
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, ZipInfo
@@ -14,8 +17,9 @@ from crosscohort.errors import InputError, some, suggest
 from crosscohort.limits import require_memory
 
 USUAL = ("edges", "matrices")
-IDS = ("ids", "id", "participant_id", "participant_ids", "subject_id", "subject_ids", "subjects")
-BESIDE = (*IDS, "sessions", "labels", "names", "names2")
+IDS = r"ids?|sub(j|ject)?s?(_?(ids?|list|names))?|participants?(_?ids?)?"
+SMALL = 10**7  # bytes
+BESIDE = f"{IDS}|sessions|labels|names2?"
 
 Choose = Callable[[Mapping[str, int]], list[str]]  # from each array's size in bytes to the names worth loading
 
@@ -25,13 +29,16 @@ class Arrays:
 
     def __init__(self, path: Path, part: str = "") -> None:
         self.path, self.part = require_file(path), part
+        self.names: list[str] = []
         self.held = READERS[path.suffix.casefold()](path, self._choose)
 
     def _choose(self, sizes: Mapping[str, int]) -> list[str]:
         meant = [self.part, self.part.partition(".")[0]] if self.part else USUAL
         if not (chosen := [name for name in sizes if name in meant]) and self.part:
             raise InputError(f"{self.path} holds no '{self.part}'. {suggest(self.part, sizes)}")
-        chosen = [name for name in sizes if name in chosen or not chosen or _leaf(name) in BESIDE]
+        has_ids = any(re.fullmatch(IDS, _leaf(name)) for name in sizes)
+        beside = [name for name in sizes if re.fullmatch(BESIDE, _leaf(name)) or (sizes[name] < SMALL and not has_ids)]
+        chosen, self.names = [name for name in sizes if name in chosen + beside or not chosen], list(sizes)
         mend = "An uncompressed .npz or .npy file of float32 vectors takes the least."
         require_memory(sum(sizes[name] for name in chosen), f"Opening {self.path}", mend)
         return chosen
@@ -40,11 +47,15 @@ class Arrays:
     def is_conn(self) -> bool:
         return {"Z", "names", "names2"} <= set(self.held) and self.part in ("", "Z")
 
+    @property
+    def large(self) -> list[str]:
+        return [name for name, own in self.held.items() if own.ndim > 1 and min(own.shape) > 1]
+
     def numbers(self) -> tuple[np.ndarray, list[str] | None]:
         """The array, and any labels of its nodes."""
         if self.is_conn:
             return _sources_by_sources(self), self.text("names")
-        large = [name for name, own in self.held.items() if own.ndim > 1 and min(own.shape) > 1]
+        large = self.large
         meant = [self.part] if self.part else [name for name in self.held if name in USUAL] or large
         if len(meant) != 1 or meant[0] not in self.held:
             raise InputError(
@@ -57,16 +68,35 @@ class Arrays:
             raise InputError(f"{self.path}: '{meant[0]}' must hold numbers, but has type {array.dtype}.")
         return array, self.text("labels")
 
-    def text(self, *names: str) -> list[str] | None:
-        """The first of these lists that the file has."""
-        held = {_leaf(name): own for name, own in self.held.items()}
-        if (found := next((held[name] for name in names if name in held), None)) is None:
-            return None
-        return [text.strip() for text in found.astype(str).ravel().tolist()]
+    def text(self, kind: str) -> list[str] | None:
+        """The list whose name fits `kind`, and that lies nearest to the array. Another array's lists do not count."""
+        own = _group(self.part)
+        theirs = {
+            _group(name) for name in (*self.names, *self.held) if self.part and _leaf(name) == _leaf(self.part)
+        } - {own}
+        found = [name for name in self.held if re.fullmatch(kind, _leaf(name)) and _group(name) not in theirs]
+        nearness = {
+            name: (sum(accumulate(map(eq, _group(name), own), and_)), -len(_group(name)), _leaf(name) == "ids")
+            for name in found
+        }
+        nearest = [name for name in found if nearness[name] == max(nearness.values())]
+        if len({tuple(as_text(self.held[name])) for name in nearest}) > 1:
+            raise InputError(f"{self.path}: {some(nearest)} differ, and each may describe the array. Keep one.")
+        return as_text(self.held[nearest[0]]) if nearest else None
+
+
+def as_text(array: np.ndarray) -> list[str]:
+    return [
+        (own.decode(errors="replace") if isinstance(own, bytes) else str(own)).strip() for own in array.ravel().tolist()
+    ]
+
+
+def _group(name: str) -> tuple[str, ...]:
+    return tuple(re.split("[./]", name)[:-1])
 
 
 def _leaf(name: str) -> str:
-    return name.replace("/", ".").rpartition(".")[2].casefold()
+    return re.split("[./]", name)[-1].casefold()
 
 
 def _sources_by_sources(arrays: Arrays) -> np.ndarray:
@@ -122,9 +152,12 @@ def _fields(structure: Mapping[str, Any], lead: str = "") -> Iterator[tuple[str,
     for name, value in structure.items():
         if isinstance(value, dict):
             yield from _fields(value, f"{lead}{name}.")
-        is_array = isinstance(value, np.ndarray) or (isinstance(value, list) and len(set(map(np.shape, value))) == 1)
-        if is_array and (array := np.asarray(value)).dtype.kind not in "OV":
-            yield lead + name, array
+        is_cells = isinstance(value, list) and not any(isinstance(cell, list | dict) for cell in value)
+        shapes = {np.shape(cell) for cell in value if np.size(cell)} if is_cells else set()
+        if len(shapes) == 1:  # an empty cell is someone without a scan
+            value = np.array([cell if np.size(cell) else np.full(min(shapes), np.nan) for cell in value])
+        if isinstance(value, np.ndarray) and value.dtype.kind not in "OV":
+            yield lead + name, value
 
 
 def _hdf5(path: Path, choose: Choose) -> dict[str, np.ndarray]:

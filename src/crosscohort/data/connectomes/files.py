@@ -18,7 +18,7 @@ from crosscohort.data.images import bids, motion
 from crosscohort.data.images.pipeline import Imaging
 from crosscohort.data.people import People
 from crosscohort.data.templates import find_files
-from crosscohort.data.text import file_and_part
+from crosscohort.data.text import file_and_part, require_file
 from crosscohort.errors import InputError, Problems, count, some
 
 THREADS = ThreadpoolController()
@@ -67,6 +67,8 @@ def _own_files(storage: Storage, template: str, people: People, wanted: np.ndarr
                 f"Id {identifier} matches both {paths[0]} and {paths[1]}. Make `{key}` more specific or, if these are "
                 "runs, set average_runs = true."
             )
+        with problems.gather():
+            list(map(require_file, paths))
         owners |= dict.fromkeys(paths, identifier)
     problems.raise_any()
     return found

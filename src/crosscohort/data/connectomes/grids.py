@@ -12,6 +12,7 @@ from crosscohort.data.text import MISSING, read_rows
 from crosscohort.errors import InputError
 
 NUMBERED = re.compile(r"(?:#|(?:NZ)?Mean_)\s*(\d+)")  # by C-PAC and AFNI, which leave out a parcel that is absent
+TIME = re.compile(r"#? ?(t|tr|time\w*( \(s\))?|sec(onds)?|vol(ume)?|frame|sub-brick|index|unnamed: 0)", re.IGNORECASE)
 PLACEHOLDER = re.compile(r"(?:V|X|Var|Column ?)?(\d+)")  # by R, MATLAB and pandas
 
 
@@ -19,6 +20,7 @@ class Grid(NamedTuple):
     values: np.ndarray  # (n_rows, n_columns)
     rows: Labels | None = None
     columns: Labels | None = None
+    numbering: Labels = ()  # a first column that merely counts the rows
 
     @property
     def turned(self) -> "Grid":
@@ -49,7 +51,8 @@ def numbers(path: Path, line: int, cells: list[str]) -> np.ndarray:
 def read_grid(path: Path) -> Grid:
     rows = read_rows(path)[0]
     width = mode(map(len, rows.values()))
-    first = next((line for line, cells in rows.items() if len(cells) == width and _is_data(cells)), None)
+    numeric = (line for line, cells in rows.items() if len(cells) == width and _is_data(cells))
+    first = next((line for line in numeric if not _is_numbered_header(rows[line], rows[max(rows)])), None)
     if first is None:
         raise InputError(f"{path} has no rows of numbers.")
     above = [cells for line, cells in reversed(rows.items()) if line < first and any(cells)]
@@ -60,39 +63,51 @@ def read_grid(path: Path) -> Grid:
             raise InputError(f"{path}, line {line}: {len(cells)} values, but other lines have {width}.")
     lines, n_leading, labels = list(body.values()), 0, None
     headings = header if len(header) == width else [""] * width
-    while n_leading < width - 1 and _is_margin(lines, n_leading, headings[n_leading]):
+    while n_leading < width - 1 and _is_margin(lines, n_leading, headings):
         column = [row[n_leading] for row in lines]
-        is_named = headings[n_leading] and len(set(column)) == len(column)
+        is_named = headings[n_leading] and len(set(column)) == len(column) and not TIME.fullmatch(headings[n_leading])
         n_leading, labels = n_leading + 1, (tuple(column) if is_named else _labels(column, len(column))) or labels
     end = width - (not any(row[-1] for row in lines) and not headings[-1])
     values = np.array([numbers(path, line, row[n_leading:end]) for line, row in body.items()])
-    return Grid(values, labels, _labels([cell for cell in header if cell], values.shape[1]))
+    numbering = tuple(row[0] for row in lines if n_leading and not labels)
+    return Grid(values, labels, _labels([cell for cell in header if cell], values.shape[1]), numbering)
 
 
 def _is_data(cells: list[str]) -> bool:
-    """Neither a title nor a header, be that of words or of numbers."""
-    filled = [cell for cell in cells if cell]
-    return 2 * sum(map(is_number, filled)) > len(cells) and not _counts_up(filled[-max(len(filled) - 1, 4) :])
+    return 2 * sum(map(is_number, filter(None, cells))) > len(cells)
+
+
+def _is_numbered_header(cells: list[str], last_row: list[str]) -> bool:
+    filled = list(filter(None, cells))
+    filled = filled[-max(len(filled) - 1, 4) :]
+    return _counts_up(filled) or _are_names(filled, last_row)
+
+
+def _are_names(cells: list[str], data: list[str]) -> bool:
+    """Whole numbers, each of its own, beside data with fractions."""
+    is_whole = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells) > 3
+    return is_whole and any(is_number(cell) and number(cell) % 1 > 0 for cell in data)
 
 
 def _is_comment(cells: list[str]) -> bool:
     return cells[0].startswith("#") and not _is_data(cells)
 
 
-def _is_margin(lines: list[list[str]], place: int, heading: str) -> bool:
+def _is_margin(lines: list[list[str]], place: int, headings: list[str]) -> bool:
     """Whether a leading column is empty and unnamed, or holds labels, ids, row numbers or times."""
     if not any(column := [row[place] for row in lines]):
-        return not heading
-    are_ids = all(map(str.isdecimal, column)) and len(set(column)) == len(column) > 3
-    has_fractions = any(is_number(cell) and number(cell) % 1 > 0 for cell in lines[-1][place:][:20])
-    return not any(map(is_number, column)) or _counts_up(column) or (are_ids and has_fractions)
+        return not headings[place]
+    if TIME.fullmatch(headings[place]) or (not headings[place] and all(headings[place + 1 :])):
+        return True
+    return not any(map(is_number, column)) or _counts_up(column) or _are_names(column, lines[-1])
 
 
 def _counts_up(cells: list[str]) -> bool:
+    """No signal rises at each of twelve steps, but fewer must be whole numbers."""
     if len(cells) < 4 or not all(map(is_number, cells)):
         return False
-    steps = np.diff(values := np.array(list(map(number, cells))))
-    return bool((steps > 0).all() and (not (values % 1).any() or np.ptp(steps) < 1e-3 * steps[0]))
+    values = np.array(list(map(number, cells)))
+    return bool((np.diff(values) > 0).all() and (len(cells) > 12 or not (values % 1).any()))
 
 
 def _labels(cells: list[str], n_wanted: int) -> Labels | None:

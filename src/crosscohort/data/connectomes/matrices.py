@@ -24,7 +24,7 @@ def read_matrix(path: Path, part: str = "") -> Matrix:
     labels: Sequence[str] | None
     scale = None
     if is_image(path):
-        values, _, labels = cifti.read_pconn(path)
+        values, _, labels, _ = cifti.read_pconn(path)
     elif path.suffix.casefold() in arrays.READERS:
         held = arrays.Arrays(path, part)
         (values, labels), scale = held.numbers(), "z" if held.is_conn else None

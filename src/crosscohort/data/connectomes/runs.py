@@ -108,6 +108,8 @@ def _nodes(runs: Sequence[Run], atlas: Atlas | None) -> tuple[Labels | None, int
         names = max(times, key=lambda labels: (len(labels), times[labels]))
         if len(used) > len(names) and all(map(str.isdecimal, used)):
             names = tuple(sorted(used, key=int))
+        counted = tuple(map(str, range(1, max(sizes) + 1)))
+        names = counted if used <= set(counted) else names
         names = names if len(names) >= np.median(sizes) else None
     return names, len(names) if names else Counter(sizes).most_common(1)[0][0]
 

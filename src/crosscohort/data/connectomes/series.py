@@ -23,7 +23,8 @@ def read_series(path: Path, part: str = "", time_axis: str = "rows") -> Grid:
         return cifti.read_ptseries(path)
     if path.suffix.casefold() in arrays.READERS:
         values, labels = arrays.Arrays(path, part).numbers()
-        grid = Grid(np.array(values, dtype=float), *(as_labels(labels, size) for size in (*values.shape, 0, 0)[:2]))
+        rows, columns = (as_labels(labels, size) for size in (*values.shape, 0, 0)[:2])
+        grid = Grid(np.array(values, dtype=float), rows, columns)
     else:
         grid = read_grid(path)
     if grid.values.ndim != 2 or min(grid.values.shape) < 3:
@@ -71,7 +72,8 @@ def time_axis(paths: Sequence[Path], part: str, n_nodes: int | None) -> str:
 
 def _agreement(signals: list[np.ndarray]) -> float:
     """How alike the files' connectomes are. Neighbouring volumes correlate too, so each diagonal's mean is removed."""
-    size = min(MOST_COMPARED, *(own.shape[1] for own in signals))
+    signals = [own for own in map(uncensored, signals) if len(own) > 2]
+    size = min([MOST_COMPARED, *(own.shape[1] for own in signals)])
     if len(signals) < 3 or size < 10:
         return np.nan
     rows, columns = np.triu_indices(size, 1)

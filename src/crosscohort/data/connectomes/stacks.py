@@ -1,7 +1,9 @@
 """Everyone's connectomes in one file."""
 
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,15 +29,21 @@ class Stack(NamedTuple):
     sessions: list[str] | None = None
     labels: list[str] | None = None
     scale: str | None = None
+    unnamed: Mapping[str, list[str]] = MappingProxyType({})  # lists that may be ids, by what would make them so
 
 
 def open_stack(path: Path, part: str = "") -> Stack:
     if path.suffix.casefold() not in arrays.READERS:
         grid = read_grid(path)
-        return Stack(path, grid.values, list(grid.rows) if grid.rows else None)
+        counted = {"If its first column holds ids, give that the heading id": list(grid.numbering)}
+        return Stack(path, grid.values, list(grid.rows) if grid.rows else None, unnamed=counted)
     held = arrays.Arrays(path, part)
     stored, labels = held.numbers()
-    return Stack(path, stored, held.text(*arrays.IDS), held.text("sessions"), labels, "z" if held.is_conn else None)
+    lists = {name: own for name, own in held.held.items() if own.size == max(own.shape, default=0)}
+    unnamed = {f"If '{name}' holds ids, call it 'ids'": arrays.as_text(own) for name, own in lists.items()}
+    return Stack(
+        path, stored, held.text(arrays.IDS), held.text("sessions"), labels, "z" if held.is_conn else None, unnamed
+    )
 
 
 def read_stack(storage: Storage, people: People, wanted: np.ndarray) -> Connectomes:
@@ -91,6 +99,10 @@ def _asymmetry(matrix: np.ndarray) -> int:
 def _rows(stack: Stack, people: People, in_table_order: bool) -> np.ndarray:
     """Where each person's scan is in the stack, or -1."""
     path, sessions = stack.path, stack.sessions
+    listed = list(map(ids.canonical, people.ids[people.places_in_table.argsort()]))
+    for mend, values in stack.unnamed.items() if stack.ids is None else ():
+        if (own := list(map(ids.canonical, values))) != listed and sorted(own) == sorted(listed):
+            raise InputError(f"{path} lists the table's ids in another order. {mend}; if not, remove it.")
     if stack.ids is None and not in_table_order:
         raise InputError(
             f"{path} has no 'ids'. If it follows the rows of {people.tables[0].path.name}, from the first to the last, "

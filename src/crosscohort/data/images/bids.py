@@ -1,10 +1,11 @@
 """The files that fMRIPrep and XCP-D put beside a scan, found by its name."""
 
 import json
+import os
 import re
 from pathlib import Path
 
-from crosscohort.data.text import read_text, reading
+from crosscohort.data.text import read_text, reading, require_file
 
 DERIVED = re.compile(r"_(?:hemi|space|cohort|res|den|seg|atlas|stat|measure|desc)-|_[^_-]+\.")
 
@@ -21,7 +22,7 @@ def _of_same_run(path: Path, *endings: str) -> Path | None:
 
 
 def _first(*paths: Path) -> Path | None:
-    return next((path for path in paths if path.is_file()), None)
+    return next((require_file(path) for path in paths if os.path.lexists(path)), None)
 
 
 def confound_table(image: Path) -> Path | None:

@@ -60,8 +60,12 @@ class Imaging:
             names = tuple(dict.fromkeys([*motion.PARAMETERS, *preset.columns]))
             confounds, step = read_confounds(table, names, len(parcels.signals)), self._seconds(image, parcels)
         steady = slice(confounds.n_unsteady, None)
-        signals, columns = parcels.signals[steady], confounds.columns.iloc[steady]
-        regressors = preset.regressors(confounds.columns, parcels.global_signal)[steady]
+        usable, columns = (
+            np.flatnonzero(np.nan_to_num(parcels.signals[steady]).any(axis=1)) + confounds.n_unsteady,
+            confounds.columns.iloc[steady],
+        )
+        signals = parcels.signals[usable]  # without volumes that were blanked
+        regressors = preset.regressors(confounds.columns, parcels.global_signal)[usable]
         if len(signals) < (fewest := regressors.shape[1] + SPARE_VOLUMES):
             return Scan(signals, unfit=f"the scan has fewer than {count(fewest, 'volume')}")
         if not np.isfinite(regressors).all():
