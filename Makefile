@@ -11,7 +11,7 @@ test: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 benchmarks: .venv/ready
 	$(BIN)/python benchmarks/speed.py
@@ -21,6 +21,7 @@ benchmarks: .venv/ready
 	$(BIN)/python benchmarks/kernel_ridge.py
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/reading.py
+	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/solvers.py
 	$(BIN)/python benchmarks/censoring.py
 	$(BIN)/python benchmarks/risk_calibration.py

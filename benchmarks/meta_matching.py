@@ -8,10 +8,12 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from crosscohort.limits import usable_cores
 from crosscohort.progress import silently
 from crosscohort.study.bases import with_bases
 from crosscohort.study.file import read_study
 from crosscohort.study.loading import load
+from crosscohort.tasks.runner import Runner
 from crosscohort.validation.protocol import Protocol
 
 OUTCOMES, SIZES = ("age", "fiq"), {"20": {"train_size": 20}, "70%": {"test_size": 0.3}}
@@ -36,7 +38,9 @@ def main(path: Path) -> None:
             }
             own = replace(study, cohorts=study.cohorts | cohorts, protocol=Protocol(permutations=0, **size))
             evaluation = load(own).evaluation
-            found = replace(evaluation, models=with_bases(evaluation.models, study.models, bases)).run()
+            found = replace(evaluation, models=with_bases(evaluation.models, study.models, bases)).run(
+                Runner(usable_cores(-1))
+            )
             r = found.summary.query("scheme == 'cv'").groupby("model")["value"].mean()
             single = found.tables["companions"].query("scheme == 'cv'")["value"].mean()
             scores = " | ".join(f"{own:.2f}" for own in (r["kernel_ridge"], r["meta_matching"], single, r["blend"]))

@@ -254,7 +254,7 @@ def test_an_image_in_its_own_space_needs_its_own_labels(scans):
 
 
 def test_a_second_run_opens_no_image_and_a_changed_one_is_read_again(scans, monkeypatch):
-    first, cache = run(scans.study(), jobs=1), scans.folder / "crosscohort-cache"
+    first, cache = run(scans.study(), jobs=1), scans.folder / "crosscohort-cache/images"
     assert {stat.S_IMODE(path.stat().st_mode) for path in (cache, *cache.glob("*.npz"))} == {0o700, 0o600}
     opened, real_open = [], Path.open
     with monkeypatch.context() as patch:

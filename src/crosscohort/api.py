@@ -1,6 +1,7 @@
 """`run` and `validate`: a study, then its report."""
 
 import html
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ from crosscohort.analyses import parse_analyses
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.population import Population
 from crosscohort.errors import InputError
-from crosscohort.limits import require_jobs
+from crosscohort.limits import usable_cores
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.training import train
 from crosscohort.models.kinds import kind_of
@@ -23,8 +24,9 @@ from crosscohort.study import outputs
 from crosscohort.study.file import read_study
 from crosscohort.study.folder import publish, require_room
 from crosscohort.study.loading import load
-from crosscohort.study.running import drop_checkpoints, run_study
+from crosscohort.study.running import drop_checkpoints, run_study, runner_for
 from crosscohort.study.schema import BaseOptions
+from crosscohort.tasks.runner import Runner
 from crosscohort.validation.evaluate import Evaluation
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.options import require_file_names
@@ -35,12 +37,14 @@ from crosscohort.validation.protocol import Protocol
 class Results(Findings):
     """`summary`, `metrics`, `predictions` and `exclusions` are DataFrames, and `tables` holds the others.
 
-    `models[name, cohort]` is that model, fitted on the whole cohort. A notebook shows the report.
+    `models[name, cohort]` is that model, fitted on the whole cohort. `tasks` counts those that were "computed" and
+    "reused". A notebook shows the report.
     """
 
     title: str = ""
     record: dict[str, Any] = field(default_factory=dict)
     jobs: int = 1
+    tasks: Counter[str] = field(default_factory=Counter)
 
     def save(self, folder: str | Path) -> Path:
         """Write the results folder, and return the report's path."""
@@ -72,23 +76,34 @@ def in_a_frame(files: Mapping[str, bytes]) -> str:
 
 
 def run(
-    study: str | Path, output: str | Path | None = None, *, jobs: int = -1, progress: Progress = silently
+    study: str | Path,
+    output: str | Path | None = None,
+    *,
+    jobs: int = -1,
+    scheduler: Any = None,
+    patience: float = 600,
+    cache: bool = True,
+    progress: Progress = silently,
 ) -> Results:
-    """Run a study file, on all cores unless `jobs` says how many. Files are written only if `output` is given."""
-    spec = read_study(Path(study))
-    if output is not None:
-        require_room(Path(output), outputs.expected_files(spec, Path(output)))
-    loaded, folder = load(spec, require_jobs(jobs), progress), None if output is None else Path(output)
+    """Run a study file, on all cores unless `jobs` says how many. Files are written only if `output` is given.
+
+    `scheduler` is the address of a Dask scheduler, or a `distributed.Client`, whose cluster may be without workers for
+    `patience` seconds. With `cache`, finished tasks are kept in `output`, and a later run does not repeat them.
+    """
+    spec, folder, jobs = read_study(Path(study)), None if output is None else Path(output), usable_cores(jobs)
+    if folder:
+        require_room(folder, outputs.expected_files(spec, folder))
+    loaded = load(spec, jobs, progress)
     record = outputs.study_record(spec, loaded.evaluation.protocol, loaded.files)
-    results = Results(
-        **vars(run_study(spec, loaded, folder, jobs, progress)), title=spec.title, record=record, jobs=jobs
-    )
-    if folder is not None:
-        results.record["study_file"] = outputs.relative(spec.path, folder)
-        advance = progress("writing the report", 1)
-        results.save(folder)
-        drop_checkpoints(loaded.bases, folder)
-        advance(1)
+    with runner_for(folder, jobs, progress, scheduler, patience, cache) as runner:
+        findings = run_study(spec, loaded, folder, runner)
+        results = Results(**vars(findings), title=spec.title, record=record, jobs=jobs, tasks=runner.tally)
+        if folder:
+            results.record["study_file"] = outputs.relative(spec.path, folder)
+            advance = progress("writing the report", 1)
+            results.save(folder)
+            drop_checkpoints(loaded.bases, folder)
+            advance(1)
     return results
 
 
@@ -139,4 +154,5 @@ def validate(
     protocol = Protocol.parse(validation, "validate")
     evaluation = Evaluation.of(models, cohorts, protocol, adjust_for, seed, parse_analyses(analyses or {}))
     title = title or (f"Predicting {evaluation.cohorts[0].outcome}" if evaluation.cohorts else "Fingerprinting")
-    return Results(**vars(evaluation.run(jobs)), title=title, jobs=jobs)
+    runner = Runner(usable_cores(jobs))
+    return Results(**vars(evaluation.run(runner)), title=title, jobs=runner.jobs)

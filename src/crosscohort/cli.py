@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -25,7 +26,16 @@ Jobs = Annotated[int, Parameter(show_default=False)]
 
 
 @app.command
-def run(study: Path, /, *, output: Output = None, jobs: Jobs = -1) -> None:
+def run(
+    study: Path,
+    /,
+    *,
+    output: Output = None,
+    jobs: Jobs = -1,
+    scheduler: str | None = None,
+    patience: float = 600,
+    cache: bool = True,
+) -> None:
     """Validate a study's models, and write the report, tables and model files.
 
     Parameters
@@ -35,16 +45,29 @@ def run(study: Path, /, *, output: Output = None, jobs: Jobs = -1) -> None:
     output
         The results folder. By default NAME-results in the current folder, for a study NAME.toml.
     jobs
-        How many cores to use. By default all.
+        How many cores to use. By default all that were granted.
+    scheduler
+        The address of a running Dask scheduler, whose workers then do the fitting.
+    patience
+        How many seconds that cluster may be without workers.
+    cache
+        Keep finished tasks in the results folder, so that a later run does not repeat them.
     """
     from crosscohort import api
     from crosscohort.report import terminal
     from crosscohort.study.outputs import default_folder
 
     folder = output or default_folder(study)
+    logging.getLogger("distributed.client").disabled = True  # what it logs of a lost connection ends in a message here
     with terminal.progress_bars() as progress:
-        results = api.run(study, folder, jobs=jobs, progress=progress)
+        results = api.run(
+            study, folder, jobs=jobs, scheduler=scheduler, patience=patience, cache=cache, progress=progress
+        )
     terminal.show_results(results)
+    if results.tasks["reused"]:
+        print(
+            f"Tasks: {results.tasks['computed']:,} computed, and {results.tasks['reused']:,} kept from an earlier run."
+        )
     print(f"Report: {folder / 'report.html'}")
 
 
@@ -78,13 +101,12 @@ def check(study: Path, /, *, jobs: Jobs = -1) -> None:
     jobs
         How many cores to read files with. By default all.
     """
-    from crosscohort.limits import require_jobs
     from crosscohort.report import terminal
     from crosscohort.study.file import read_study
     from crosscohort.study.loading import load
 
     with terminal.progress_bars() as progress:
-        loaded = load(read_study(study), require_jobs(jobs), progress)
+        loaded = load(read_study(study), jobs, progress)
     terminal.show_plan(loaded)
 
 

@@ -4,11 +4,13 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+import joblib
 import psutil
 
 from crosscohort.errors import InputError
 
 MOST_NODES, MOST_ROWS = 5_000, 1_000_000
+GRANTS = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NCPUS", "PBS_NUM_PPN", "NSLOTS", "LSB_DJOB_NUMPROC")
 MEMORY = "CROSSCOHORT_MEMORY_GB"
 
 
@@ -17,10 +19,12 @@ def require_nodes(n_nodes: int) -> None:
         raise InputError(f"There are {n_nodes:,} nodes, and the limit is {MOST_NODES:,}. Average them into parcels.")
 
 
-def require_jobs(jobs: int) -> int:
+def usable_cores(jobs: int) -> int:
+    """As many as are asked for, or with -1 all, within what this process and its batch job were granted."""
     if jobs == 0 or jobs < -1:
         raise InputError(f"jobs must be a number of cores, or -1 for all; got {jobs}.")
-    return jobs
+    granted = [int(own) for own in map(os.environ.get, GRANTS) if own and own.isdecimal()]
+    return max(min([joblib.cpu_count(), *granted[:1], *[jobs] * (jobs > 0)]), 1)
 
 
 def free_memory() -> float:

@@ -12,7 +12,7 @@ from crosscohort.errors import listed
 from crosscohort.models.cpm import CPM
 from crosscohort.models.cpm.plain import SIGNS
 from crosscohort.models.storage import inner
-from crosscohort.progress import Progress
+from crosscohort.tasks.runner import Runner
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Count
@@ -29,7 +29,7 @@ class Anatomy(OfModels):
         names = self.cpm_models(evaluation)
         return Job(f"the anatomy of {listed(names)}", partial(self._run, names, nodes_of(evaluation)))
 
-    def _run(self, names: list[str], nodes: pd.DataFrame, findings: Findings, jobs: int, progress: Progress) -> None:
+    def _run(self, names: list[str], nodes: pd.DataFrame, findings: Findings, runner: Runner) -> None:
         for (name, cohort), model in findings.models.items():
             if name in names:
                 fitted = inner(model.estimator)

@@ -5,7 +5,7 @@ The cohort that chose them never scores them, nor the edges that are left withou
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +20,13 @@ from crosscohort.models import routing
 from crosscohort.models.contract import SELECTED
 from crosscohort.models.cpm import CPM
 from crosscohort.models.manifest import of_validation
-from crosscohort.progress import Advance, Progress
 from crosscohort.stats.significance import with_q
+from crosscohort.tasks.runner import Runner
 from crosscohort.validation.assessment import Row, confounds_of, row
 from crosscohort.validation.engine import Engine
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
+from crosscohort.validation.solvers import solving
 from crosscohort.validation.trials import Trial
 from crosscohort.validation.variants import Tested, Variant, assess_variants
 
@@ -57,13 +58,7 @@ class Consensus(Anatomy):
         )
 
     def _find(
-        self,
-        evaluation: Evaluation,
-        names: list[str],
-        nodes: pd.DataFrame,
-        findings: Findings,
-        jobs: int,
-        progress: Progress,
+        self, evaluation: Evaluation, names: list[str], nodes: pd.DataFrame, findings: Findings, runner: Runner
     ) -> None:
         chosen, ledger = Level(self.folds, self.repeats), Ledger()
         levels, enrolled = sorted({*SWEEP, chosen}), {people.cohort.name: people for people in evaluation.plan.cohorts}
@@ -71,17 +66,17 @@ class Consensus(Anatomy):
             model = routing.with_default(evaluation.models[name], "random_state", evaluation.seed)
             for trial in cross_validations(evaluation):
                 cohort = trial.names["train"]
-                advance = progress(f"{name}: consensus in {cohort}", len(trial.folds))
-                networks, shares = tally(model, regression_engine(evaluation, trial, jobs), levels, advance)
+                step = f"{name}: consensus in {cohort}"
+                networks, shares = tally(model, regression_engine(evaluation, trial), levels, runner, step)
                 found = Found(model, dict(zip(levels, in_use(model, networks), strict=True)), chosen)
                 self.add(findings, name + SUFFIX, cohort, found.networks[chosen], nodes, shares)
                 if found.networks[chosen].any():
-                    findings.models[name + SUFFIX, cohort] = evaluation.fit_whole(
-                        found.model_at(chosen), enrolled[cohort]
+                    findings.models[name + SUFFIX, cohort] = runner.gather(
+                        evaluation.fitting_whole(found.model_at(chosen), enrolled[cohort])
                     )
                 trials, case = _of_other_people(evaluation, cohort), {"model": name, "cohort": cohort}
                 for other in trials:
-                    for table, rows in found.test(evaluation.engine(other, jobs)).items():
+                    for table, rows in found.test(evaluation.engine(other), runner).items():
                         ledger.add(table, case | other.names, rows)
                 if fitted := findings.models.get((name + SUFFIX, cohort)):
                     rows = ledger.table("consensus").query(
@@ -93,26 +88,32 @@ class Consensus(Anatomy):
         ledger.add_to(findings)
 
 
-def tally(model: CPM, engine: Engine, levels: Sequence[Level], advance: Advance) -> tuple[np.ndarray, np.ndarray]:
+def tally(
+    model: CPM, engine: Engine, levels: Sequence[Level], runner: Runner, step: str
+) -> tuple[np.ndarray, np.ndarray]:
     """The networks at each level (n_levels, 2, n_edges), and the share of fits that chose each edge (2, n_edges)."""
     trial, (cohort,) = engine.trial, engine.trial.cohorts
     n_repeats, n_folds, n_edges = len(trial.folds), trial.folds.max() + 1, cohort.X.shape[1]
     fewest_folds, fewest_repeats = np.ceil(np.array(levels) * (n_folds, n_repeats) - 1e-9).clip(min=1).astype(int).T
 
-    def count(_: Any, artefacts: dict[str, np.ndarray]) -> np.ndarray:
-        counts = np.zeros((len(levels) + 1, 2, n_edges), dtype=np.int32)
-        for bits in artefacts[SELECTED]:
-            in_folds = np.unpackbits(bits, axis=-1, count=n_edges, bitorder="little").sum(axis=0, dtype=np.int32)
-            counts[:-1] += in_folds >= fewest_folds[:, None, None].astype(np.int32)
-            counts[-1] += in_folds
-        return counts
-
     metadata = routing.metadata_for(model, cohort.covariates, trial.families, trial.sites)
-    counts = np.sum(
-        list(engine.each_batch(model.batched(cohort.X, with_selected=True, **metadata), count, advance)), axis=0
+    solver, count = (
+        solving(model, trial.features, metadata | {"with_selected": True}),
+        partial(_count, fewest_folds, n_edges),
     )
+    counts = reduce(np.add, runner.gather(engine.each_batch(solver, count, step)), np.zeros(1, dtype=int))
     networks = counts[:-1] >= fewest_repeats[:, None, None]
     return networks & ~networks[:, ::-1], counts[-1] / (n_repeats * n_folds)  # an edge with both signs has none
+
+
+def _count(fewest_folds: np.ndarray, n_edges: int, _: Any, artefacts: dict[str, np.ndarray]) -> np.ndarray:
+    """The repeats in which an edge reached each level, and then the fits that chose it: (n_levels + 1, 2, n_edges)."""
+    counts = np.zeros((len(fewest_folds) + 1, 2, n_edges), dtype=np.int32)
+    for bits in artefacts[SELECTED]:
+        in_folds = np.unpackbits(bits, axis=-1, count=n_edges, bitorder="little").sum(axis=0, dtype=np.int32)
+        counts[:-1] += in_folds >= fewest_folds[:, None, None].astype(np.int32)
+        counts[-1] += in_folds
+    return counts.astype(np.min_scalar_type(counts.max()))
 
 
 def _of_other_people(evaluation: Evaluation, cohort: str) -> list[Trial]:
@@ -138,7 +139,7 @@ class Found:
         n_positive, n_negative = self.networks[level].sum(axis=1)
         return level._asdict() | {"is_chosen": level == self.chosen, "n_positive": n_positive, "n_negative": n_negative}
 
-    def test(self, engine: Engine) -> dict[str, Any]:
+    def test(self, engine: Engine, runner: Runner) -> dict[str, Any]:
         """By table. In another cohort's cross-validation, only the edges outside the network are tested."""
         networks, is_carried = self.networks[self.chosen], engine.trial.kind == "external"
         variants: dict[Any, Variant] = {"all edges": Variant(self.source)}
@@ -148,7 +149,7 @@ class Found:
             variants |= {sign: Variant(self.model_at(self.chosen, sign)) for sign in SIDES}
         if networks.any() and not networks.any(axis=0).all():
             variants[OUTSIDE] = Variant(self.source, ~(networks[0] | networks[1]))
-        tested = dict(zip(variants, assess_variants(engine, list(variants.values())), strict=True))
+        tested = dict(zip(variants, assess_variants(engine, list(variants.values()), runner), strict=True))
         tables: dict[str, Any] = {"consensus": with_q(self._rows(tested))}
         if is_carried:
             scores = {level: tested[level].row() if level in tested else {} for level in self.networks}

@@ -61,10 +61,10 @@ def nodes_of(evaluation: Evaluation, with_networks: bool = False) -> pd.DataFram
     return atlases[0]
 
 
-def regression_engine(evaluation: Evaluation, trial: Trial, jobs: int) -> Engine:
+def regression_engine(evaluation: Evaluation, trial: Trial) -> Engine:
     """For what a connectome model learns in one cohort: the outcome or, of an event, each person's excess."""
     if evaluation.kind == "continuous":
-        return evaluation.engine(trial, jobs)
+        return evaluation.engine(trial)
     cohort = copy(trial.cohorts[0])
     cohort.y = excess_events(as_events(cohort.y), cohort.horizon or AT_ONCE)
-    return Engine(replace(trial, cohorts=(cohort,)), evaluation.protocol, None, evaluation.seed, jobs)
+    return Engine(replace(trial, cohorts=(cohort,)), evaluation.protocol, None, evaluation.seed)

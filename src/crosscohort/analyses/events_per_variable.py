@@ -10,8 +10,8 @@ from pydantic import Field, PositiveFloat
 
 from crosscohort.analyses.contract import OfModels
 from crosscohort.errors import listed
-from crosscohort.progress import Progress
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, random_splits
+from crosscohort.tasks.runner import Runner
 from crosscohort.validation.assessment import Row
 from crosscohort.validation.enrolment import FEWEST_TO_TRAIN, Enrolled
 from crosscohort.validation.estimates import run_scores
@@ -20,7 +20,7 @@ from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Count, OneOrMore
 from crosscohort.validation.risk.engine import RiskEngine
 from crosscohort.validation.risk.estimates import RiskScores
-from crosscohort.validation.risk.panel import Panel
+from crosscohort.validation.risk.panel import members_of
 from crosscohort.validation.trials import SUBSAMPLES, Trial, generator
 
 MOST_OF_OWN_COHORT = 0.8  # where the rest of it is all there is to test on
@@ -38,15 +38,13 @@ class EventsPerVariable(OfModels):
         names = self.chosen(suited, "a cox, logistic or svm model")
         return Job(f"events per variable of {listed(names)}", partial(self._run, evaluation, names))
 
-    def _run(self, evaluation: Evaluation, names: list[str], findings: Findings, jobs: int, progress: Progress) -> None:
+    def _run(self, evaluation: Evaluation, names: list[str], findings: Findings, runner: Runner) -> None:
         ledger = Ledger()
         for people in (people for people in evaluation.plan.cohorts if people.cohort.role != "test"):
-            ledger.add("events_per_variable", {}, self._of_cohort(evaluation, names, people, jobs, progress))
+            ledger.add("events_per_variable", {}, self._of_cohort(evaluation, names, people, runner))
         ledger.add_to(findings)
 
-    def _of_cohort(
-        self, evaluation: Evaluation, names: list[str], people: Enrolled, jobs: int, progress: Progress
-    ) -> Iterator[Row]:
+    def _of_cohort(self, evaluation: Evaluation, names: list[str], people: Enrolled, runner: Runner) -> Iterator[Row]:
         cohort, lineup = people.cohort, evaluation.lineup
         assert lineup is not None
         external = [own for own in evaluation.plan.trials if len(own.cohorts) == 2 and own.cohorts[0] is cohort]
@@ -64,10 +62,10 @@ class EventsPerVariable(OfModels):
         if not samples:
             return
         trial, tests = _trial(people, np.concatenate(list(samples.values())), external)
-        advance = progress(f"events per variable in {cohort.name}", len(trial.folds))
-        engine = RiskEngine(trial, evaluation.protocol, None, evaluation.seed, jobs)
+        members, step = members_of(lineup, names, trial), f"events per variable in {cohort.name}"
+        engine = RiskEngine(trial, evaluation.protocol, None, evaluation.seed)
         size_of_run = np.repeat(list(samples), [len(own) for own in samples.values()])
-        for name, (held, _) in engine.predict_panel(Panel.of(lineup, names, trial), advance).items():
+        for name, (held, _) in runner.gather(engine.predicting_each(lineup, members, step)).items():
             for test, rows in tests.items():
                 own = held.take(rows)
                 metrics = [RiskScores(own, "external", evaluation.seed).names[0], "balanced_accuracy", "brier"]

@@ -17,11 +17,11 @@ from crosscohort.data.edges import SIDES
 from crosscohort.data.ids import session_among
 from crosscohort.data.twins import IDENTICAL, find_twins
 from crosscohort.errors import InputError, Problems, count, listed, some, suggest
-from crosscohort.progress import Progress
 from crosscohort.stats.identification import rates, shuffled_rates, similarity_of
 from crosscohort.stats.maps import unit
 from crosscohort.stats.significance import permutation_p, wilson, with_q
 from crosscohort.stats.splits import codes, exchanges
+from crosscohort.tasks.runner import Runner
 from crosscohort.validation.assessment import Row
 from crosscohort.validation.enrolment import FEWEST_TO_TEST
 from crosscohort.validation.evaluate import Evaluation, Job
@@ -96,7 +96,7 @@ class Fingerprint(Analysis):
             )
         return Retest(first, second, sessions, others, evaluation.protocol.permutations, evaluation.seed)
 
-    def _run(self, retests: list["Retest"], findings: Findings, jobs: int, progress: Progress) -> None:
+    def _run(self, retests: list["Retest"], findings: Findings, runner: Runner) -> None:
         ledger = Ledger()
         for retest in retests:
             cohort, sets = retest.first.name, {ALL: np.ones(retest.first.X.shape[1], dtype=bool)}
@@ -106,7 +106,7 @@ class Fingerprint(Analysis):
                         f"{model}-{source}-{sign}": own for sign, own in zip(SIDES, networks, strict=True) if own.any()
                     }
             sets |= {name: np.asarray(mask, dtype=bool) for name, mask in self.masks.items()}
-            advance, against = progress(f"fingerprints in {cohort}", len(sets)), []
+            advance, against = runner.progress(f"fingerprints in {cohort}", len(sets)), []
             for name, edges in sets.items():
                 row, people = retest.identify(edges)
                 ledger.add("metrics", {"model": name, "train": cohort, "test": cohort, "scheme": IDENTIFY}, [row])

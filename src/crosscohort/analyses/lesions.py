@@ -10,8 +10,8 @@ import pandas as pd
 
 from crosscohort.analyses.contract import OfModels, cross_validations, nodes_of
 from crosscohort.errors import InputError, count, listed
-from crosscohort.progress import Progress
 from crosscohort.stats.significance import steiger_z, with_q
+from crosscohort.tasks.runner import Runner
 from crosscohort.validation.assessment import Row
 from crosscohort.validation.estimates import over_repeats, run_scores
 from crosscohort.validation.evaluate import Evaluation, Job
@@ -39,14 +39,12 @@ def edge_sets(networks: pd.Series) -> EdgeSets:
     return lesions | {(ALONE, name): (ends == name).all(axis=0) for name in networks.unique()}
 
 
-def _run(
-    evaluation: Evaluation, names: list[str], sets: EdgeSets, findings: Findings, jobs: int, progress: Progress
-) -> None:
+def _run(evaluation: Evaluation, names: list[str], sets: EdgeSets, findings: Findings, runner: Runner) -> None:
     ledger, usable = Ledger(), {key: edges for key, edges in sets.items() if edges.any()}
     for name, trial in product(names, cross_validations(evaluation)):
         variants = [Variant(evaluation.models[name], edges) for edges in (None, *usable.values())]
-        advance = progress(f"{name}: lesions in {trial.names['train']}", len(variants))
-        whole, *others = assess_variants(evaluation.engine(trial, jobs), variants, advance)
+        step = f"{name}: lesions in {trial.names['train']}"
+        whole, *others = assess_variants(evaluation.engine(trial), variants, runner, step)
         tested = dict(zip(usable, others, strict=True))
         for kind in (LESION, ALONE):
             rows = with_q(with_q(_rows(kind, sets, tested, whole)), "p_permuted", "q_permuted")

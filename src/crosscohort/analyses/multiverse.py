@@ -19,8 +19,8 @@ from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, count, listed
 from crosscohort.models.contract import ConnectomeRegressor
 from crosscohort.models.cpm import CPM
-from crosscohort.progress import Progress
 from crosscohort.stats.significance import with_q
+from crosscohort.tasks.runner import Runner
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Columns, Filters, OneOrMore
@@ -158,15 +158,16 @@ def _at_session(cohort: Cohort, wanted: object) -> tuple[Cohort, str]:
     return scans, session
 
 
-def _run(found: dict[tuple[str, str], list[Universe]], findings: Findings, jobs: int, progress: Progress) -> None:
+def _run(found: dict[tuple[str, str], list[Universe]], findings: Findings, runner: Runner) -> None:
     ledger = Ledger()
     for (name, cohort), universes in found.items():
-        advance, rows = progress(f"{name}: multiverse in {cohort}", len(universes)), dict[Any, Any]()
+        advance, rows = runner.progress(f"{name}: multiverse in {cohort}", len(universes)), dict[Any, Any]()
         for first in {id(own.trial): own for own in universes}.values():
             alike = [own for own in universes if own.trial is first.trial]
             tested = assess_variants(
-                first.evaluation.engine(first.trial, jobs), [Variant(own.model) for own in alike], advance
+                first.evaluation.engine(first.trial), [Variant(own.model) for own in alike], runner
             )
+            advance(len(alike))
             rows |= {own[:2]: result.row() for own, result in zip(alike, tested, strict=True)}
         in_order = ({"choice": own.choice, "setting": own.setting} | rows[own[:2]] for own in universes)
         ledger.add("multiverse", {"model": name, "cohort": cohort}, with_q(in_order))

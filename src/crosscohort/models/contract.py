@@ -7,7 +7,9 @@ Cost: an estimator may lower the default `repeats` and `permutations` with `defa
 Checks: `check_cohort(cohort)` may refuse a cohort before anything is fitted.
 Company: `companions()` may name estimators that should be scored beside it.
 Speed: an estimator may offer `batched(X, **metadata)`, which returns a `Solver`; and `batched_variants`, for itself
-and the models that it `shares_work_with`, whose answers have a last axis of variants.
+and the models that it `shares_work_with`, whose answers have a last axis of variants. `runs_together` gives the fewest
+and the most runs that are worth asking of such a solver at a time.
+Memory: `working_memory(n_people, n_features)` is about what a fit takes beyond X, in bytes.
 Nulls: one that `has_given_features` learns a mere line, so in another cohort that cohort's outcomes are permuted.
 """
 
@@ -20,6 +22,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from crosscohort.errors import some
 from crosscohort.stats.splits import codes
+
+RUNS_TOGETHER = (10, 250)
 
 # Artefacts that the report speaks of.
 UNINFORMED = "uninformed"  # the fit had nothing to go on, and predicts the training mean

@@ -34,6 +34,7 @@ class KernelRidge(ConnectomeRegressor):
 
     __metadata_request__fit: ClassVar = {"families": True, "sites": True}
     learned = ("weights_", "intercept_", "alpha_")
+    runs_together = (1, 1000)  # only those on one partition share work
 
     def __init__(self, alpha: float | Sequence[float] = ALPHAS, random_state: int | None = 0) -> None:
         self.alpha = alpha
@@ -101,7 +102,6 @@ class RidgeSolver:
     families: np.ndarray | None
     sites: np.ndarray | None
     seed: int | None
-    batch = 1000  # runs on one partition that are worth answering together
 
     def __call__(self, outcomes: np.ndarray, folds: np.ndarray) -> Answers:
         predicted, alphas = np.full(outcomes.shape, np.nan), np.empty((len(folds), folds.max() + 1))

@@ -15,7 +15,14 @@ from crosscohort.errors import InputError, suggest
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.ukbb import load_base_model
 from crosscohort.models.contract import Answers, ConnectomeRegressor, Solver, candidates, group_codes
-from crosscohort.models.kernel_ridge import ALPHAS, RidgeSolver, apply_weights, correlation_kernel, to_weights
+from crosscohort.models.kernel_ridge import (
+    ALPHAS,
+    KernelRidge,
+    RidgeSolver,
+    apply_weights,
+    correlation_kernel,
+    to_weights,
+)
 from crosscohort.stats.splits import each_split, shared_partitions
 
 FEWEST_OUTPUTS = 3  # a correlation between fewer says nothing
@@ -46,6 +53,7 @@ class MetaMatching(ConnectomeRegressor):
 
     __metadata_request__fit: ClassVar = {"families": True, "sites": True}
     learned = ("output_weights_", "single_weights_", "weights_", "intercept_")
+    runs_together = KernelRidge.runs_together
 
     def __init__(
         self,
@@ -178,7 +186,6 @@ class MatchingSolver:
     on_outputs: RidgeSolver
     on_edges: RidgeSolver | None  # for a blend
     is_single: bool
-    batch = RidgeSolver.batch
 
     def __call__(self, outcomes: np.ndarray, folds: np.ndarray) -> Answers:
         predicted, artefacts = np.full(outcomes.shape, np.nan), dict[str, np.ndarray]()

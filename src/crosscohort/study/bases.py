@@ -15,6 +15,7 @@ from crosscohort.errors import InputError, count, some
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.training import Network, as_targets, outline, train
 from crosscohort.progress import Progress
+from crosscohort.tasks.keys import digest
 
 CHECKPOINTS = ".checkpoints"
 
@@ -30,6 +31,13 @@ class PlannedBase:
 
     def checkpoint(self, folder: Path) -> Path:
         return folder / CHECKPOINTS / f"{self.name}.safetensors"
+
+    def identity(self, seed: int) -> list[Any]:
+        """All that the trained model depends on."""
+        people = self.population
+        about = people.name, people.simulated, people.layout and (people.layout.values, people.layout.node_names)
+        edges = [digest(own) for _, own in pieces(people.X)]
+        return [self.name, self.network, seed, about, people.phenotypes, people.families, edges]
 
     def train(self, seed: int, folder: Path | None, progress: Progress) -> BaseModel:
         n_steps = self.network.epochs if self.network else as_targets(self.population.phenotypes).shape[1]

@@ -12,6 +12,7 @@ from crosscohort.data.outcomes import event_flags, event_times, value_keys
 from crosscohort.data.population import Population, pieces
 from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError
+from crosscohort.limits import usable_cores
 from crosscohort.models.routing import covariates_named
 from crosscohort.progress import Progress, silently
 from crosscohort.stats.splits import codes
@@ -60,7 +61,7 @@ def read_cohort(
             )
     centring = [(*item, True) for item in study.protocol.centre_on.items() if spec.outcome]
     centre_on = source.leave_out(centring, "centre_on") == ""
-    scans = source.scans(jobs, progress)
+    scans = source.scans(usable_cores(jobs), progress)
     covariates |= {column: source.measured(column) for column in filter(source.is_measured, readers)}
     source.problems.raise_any()
     files += source.files
@@ -110,7 +111,7 @@ def read_population(
     """Its edges stay on disk if they are an uncompressed stack."""
     source = Source(study, name, phenotypes)
     columns, families = {own: source.read(own) for own in phenotypes}, source.read(source.data.family, "labels")
-    scans = source.scans(jobs, progress, may_stream=True)
+    scans = source.scans(usable_cores(jobs), progress, may_stream=True)
     files += source.files
     rows, table, most = np.flatnonzero(source.reasons == ""), pd.DataFrame(columns), source.data.max_missing_nodes
     reasons = np.concatenate([too_sparse(own, scans.layout, most) for _, own in pieces(scans.edges)])

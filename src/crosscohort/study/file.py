@@ -15,11 +15,10 @@ from crosscohort.errors import InputError, Problems, suggest
 from crosscohort.models.files import FittedModel
 from crosscohort.models.kinds import KINDS, kind_of
 from crosscohort.models.risk.published import Published
+from crosscohort.private import CACHE
 from crosscohort.study.schema import SOURCES, BaseOptions, Data, ModelFiles, Outcome, Top
 from crosscohort.validation.options import require_file_names
 from crosscohort.validation.protocol import Protocol
-
-CACHE = "crosscohort-cache"
 
 
 @dataclass(frozen=True)
@@ -139,7 +138,10 @@ def _parse(path: Path, raw: dict[str, Any]) -> Study:
 
 def _study(path: Path, top: Top, *parts: Any) -> Study:
     cohorts, models, protocol, analyses, bases = parts
-    about, cache = (top.title or path.stem, top.seed, top.simulated), ImageCache(path.parent / top.cache / CACHE)
+    about, cache = (
+        (top.title or path.stem, top.seed, top.simulated),
+        ImageCache(path.parent / top.cache / CACHE / "images"),
+    )
     return Study(path, *about, cohorts, models, protocol, analyses, bases, cache)
 
 

@@ -5,14 +5,17 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from crosscohort.data.text import checksum
 from crosscohort.errors import InputError, some
 
-RECORD = "run.json"
+RECORD, LOCK, STAGE = "run.json", ".crosscohort.lock", ".crosscohort-"
 
 
 def last_record(folder: Path) -> dict[str, Any]:
@@ -49,11 +52,26 @@ def require_room(folder: Path, names: Iterable[str]) -> None:
         )
 
 
+@contextmanager
+def alone_in(folder: Path) -> Iterator[None]:
+    """The lock ends with the process, however that ends. What a killed run was writing is cleared after a good one."""
+    try:
+        lock = FileLock(folder / LOCK, blocking=False).acquire()
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {folder}. Wait for it, or choose another folder with -o."
+        ) from None
+    with lock:
+        yield
+        for stage in folder.glob(f"{STAGE}*/new"):
+            shutil.rmtree(stage.parent)
+
+
 def write_file(path: Path, text: str, mark: str) -> None:
     """Whole or not at all. It replaces only a file that has this mark of being one of its kind."""
     require_own(path, mark)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".crosscohort-", dir=path.parent) as stage:
+    with tempfile.TemporaryDirectory(prefix=STAGE, dir=path.parent) as stage:
         (Path(stage) / path.name).write_bytes(text.encode())
         (Path(stage) / path.name).replace(path)
 
@@ -70,7 +88,7 @@ def publish(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any])
     listing = json.dumps({**record, "crosscohort_files": sums}, indent=2, ensure_ascii=False, default=str)
     files = {RECORD: listing.encode(), **files}
     folder.mkdir(parents=True, exist_ok=True)
-    stage = Path(tempfile.mkdtemp(prefix=".crosscohort-", dir=folder))
+    stage = Path(tempfile.mkdtemp(prefix=STAGE, dir=folder))
     # At every moment the record in the folder lists all the results that are there.
     old = sorted(own_files(folder), key=lambda name: name == RECORD)
     moves = [(folder / name, stage / "old" / name) for name in old]
@@ -84,10 +102,12 @@ def publish(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any])
             target.parent.mkdir(parents=True, exist_ok=True)
             begun.append((source, target))
             source.rename(target)
-    except BaseException:
+    except BaseException as error:
         for source, target in reversed(begun):
             if not source.exists():
                 target.rename(source)
         shutil.rmtree(stage)
+        if isinstance(error, OSError):
+            error.filename = str(folder)
         raise
     shutil.rmtree(stage)

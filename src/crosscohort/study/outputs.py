@@ -16,12 +16,12 @@ from crosscohort.data.text import checksum
 from crosscohort.errors import InputError
 from crosscohort.study.file import Study
 from crosscohort.study.folder import last_record
+from crosscohort.tasks.keys import LIBRARIES
 from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.trials import PUBLISHED
 
 FORMULA = re.compile(r"(?!-?\d+\.?\d*$)[=+\-@\t\r]")
-LIBRARIES = ("crosscohort", "numpy", "scipy", "pandas", "scikit-learn", "numba")
 
 
 def table_path(name: str) -> str:

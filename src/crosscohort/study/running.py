@@ -1,28 +1,53 @@
 """Running a loaded study: its base models, and then its models."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from crosscohort.private import CACHE
 from crosscohort.progress import Progress
 from crosscohort.study.bases import PlannedBase, with_bases
 from crosscohort.study.file import Study
+from crosscohort.study.folder import alone_in
 from crosscohort.study.loading import Loaded
+from crosscohort.tasks.cluster import Cluster
+from crosscohort.tasks.runner import Runner
+from crosscohort.tasks.store import Store
 from crosscohort.validation.findings import COLUMNS, Findings
 
 
-def run_study(study: Study, loaded: Loaded, folder: Path | None, jobs: int, progress: Progress) -> Findings:
+@contextmanager
+def runner_for(
+    folder: Path | None, jobs: int, progress: Progress, scheduler: Any, patience: float, cache: bool
+) -> Iterator[Runner]:
+    """It has the results folder to itself. After a run that ends well, only that run's tasks stay in the cache."""
+    with ExitStack() as stack:
+        cluster = scheduler and stack.enter_context(closing(Cluster(scheduler, patience, progress)))
+        if folder:
+            stack.enter_context(alone_in(folder))
+        runner = Runner(jobs, progress, Store(folder / CACHE / "tasks") if folder and cache else None, cluster or None)
+        yield runner
+        if runner.store:
+            runner.store.keep_only(runner.keys.used)
+
+
+def run_study(study: Study, loaded: Loaded, folder: Path | None, runner: Runner) -> Findings:
     """A network's checkpoints go into `folder`."""
-    with threadpool_limits(jobs if jobs > 0 else None):
-        bases = {base.name: base.train(study.seed, folder, progress) for base in loaded.bases}
+    bases = {}
+    for base in loaded.bases:
+        with threadpool_limits(runner.jobs if base.network else 1):  # with one, a ridge is the same on any machine
+            train = partial(base.train, study.seed, folder, runner.progress)
+            bases[base.name] = runner.recall(train, partial(base.identity, study.seed))
     evaluation = loaded.evaluation
     if bases:
         evaluation = replace(evaluation, models=with_bases(evaluation.models, study.models, bases))
-    findings = evaluation.run(jobs, progress)
+    findings = evaluation.run(runner)
     if bases:
         rows = [
             (name, *row)

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.data.cohort import design_matrix
-from crosscohort.models.contract import UNINFORMED, Solver
-from crosscohort.progress import Advance
+from crosscohort.models.contract import UNINFORMED
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.significance import permutation_p
 from crosscohort.stats.splits import TRAIN_ONLY
@@ -90,12 +89,9 @@ class Assessment:
         trial = self.engine.trial
         return self.scores_type(self.held.take(scored_rows(trial, present)), trial.kind, self.engine.seed)
 
-    def permuted(self, solver: Solver, advance: Advance) -> np.ndarray | None:
-        if not self.engine.protocol.permutations:
-            return None
-        return self.engine.null_scores(
-            solver, partial(score_groups, groups=self.groups, names=self.null_names), advance
-        )
+    @property
+    def null_score(self) -> Callable[[HeldOut], np.ndarray]:
+        return partial(score_groups, groups=self.groups, names=self.null_names)
 
     def external_null(self) -> np.ndarray | None:
         """The same for a finished model, against the new cohort's permuted outcomes."""
@@ -189,7 +185,7 @@ class Assessment:
     @staticmethod
     def of_confound(engine: Engine, columns: np.ndarray, present: np.ndarray) -> HeldOut:
         """The predictions of a linear model of these columns."""
-        return engine.predict(LeastSquares(columns), present=present)[0]
+        return engine.predict(LeastSquares(columns), present)[0]
 
     def confounds(self, confounds: list["Confound"]) -> Iterator[Row]:
         """The deciding metric, among those who have the confound: as it is, of the confound alone, and held fixed."""

@@ -1,28 +1,30 @@
-"""Predictions for a trial's partitions, with true and with permuted outcomes, in batches on all cores."""
+"""Tasks that predict a trial's partitions, with true and with permuted outcomes, in batches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
 
 from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError
 from crosscohort.models.contract import Solver
-from crosscohort.progress import Advance
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import ABSENT, exchanges
+from crosscohort.tasks.plan import Once, Task
 from crosscohort.validation.protocol import Protocol
-from crosscohort.validation.solvers import solve_derived
+from crosscohort.validation.solvers import Solving, solve_derived
 from crosscohort.validation.trials import PERMUTATIONS, Trial, generator
 
 NULL_PARTITIONS = 20  # permutations that share a partition share much of the work
 SPLITS_PER_PERMUTATION = 10  # one split tests so few people that its score alone makes too wide a null
 BATCH = 250
+SHARES = 16  # of a set of runs, whatever the number of workers, which so changes no task and no result
+
+Artefacts = dict[str, np.ndarray]
 
 
 def require_finite(predicted: np.ndarray) -> np.ndarray:
@@ -40,6 +42,16 @@ def null_schedule(trial: Trial, protocol: Protocol) -> np.ndarray:
     return in_turn % min(n_repeats, NULL_PARTITIONS * n_each)
 
 
+def batches(partition: np.ndarray, solving: Solving) -> list[slice]:
+    """Stretches of runs, given each one's partition. Those on one partition are parted only if they are too many."""
+    n_runs, (fewest, most) = len(partition), solving.together
+    size = n_runs / np.ceil(n_runs / np.clip(n_runs / SHARES, fewest, most))
+    place = np.arange(n_runs) - partition.searchsorted(partition)
+    cuts = np.flatnonzero(place % most == 0)
+    firsts = np.unique(cuts // size, return_index=True)[1]
+    return [slice(start, stop) for start, stop in pairwise([*cuts[firsts].tolist(), n_runs])]
+
+
 @dataclass(frozen=True)
 class Engine:
     """adjustment : (n_people, n_columns) to take out of the outcome in each fold, or None."""
@@ -48,7 +60,6 @@ class Engine:
     protocol: Protocol
     adjustment: np.ndarray | None
     seed: int
-    jobs: int
 
     @cached_property
     def y(self) -> np.ndarray:
@@ -56,96 +67,128 @@ class Engine:
         batteries = {tuple(map(column_key, cohort.tests)) for cohort in self.trial.cohorts}
         return self.trial.joined("battery" if len(batteries) == 1 and all(batteries) else "y")
 
-    def predict(
-        self, solver: Solver, advance: Advance = lambda _: None, present: np.ndarray | None = None
-    ) -> tuple[HeldOut, dict[str, np.ndarray]]:
-        """The true outcome on every partition, and the fits' artefacts; only with `present` people if given."""
-        helds, artefacts = zip(*self.each_batch(solver, lambda *answer: answer, advance, present), strict=True)
-        joined = {name: np.concatenate([own[name] for own in artefacts]) for name in artefacts[0]}
-        return HeldOut.stack(helds), joined
+    def blank(self) -> HeldOut:
+        """Predictions of nothing, which show what the real ones will be scored by."""
+        zeros = np.zeros(self.trial.folds.shape)
+        return HeldOut(zeros, zeros, self.trial.folds, self.trial.sites, self.trial.families)
 
-    def each_batch(
-        self, solver: Solver, digest: Callable[..., Any], advance: Advance, present: np.ndarray | None = None
-    ) -> Iterator[Any]:
-        """The same, as what `digest` makes of each batch's predictions and artefacts."""
-        folds, solve = self.trial.folds if present is None else np.where(present, self.trial.folds, ABSENT), self._solve
-        tasks = (
-            (self.y[None].repeat(stop - start, axis=0), folds[start:stop])
-            for start, stop in self._batches(np.arange(len(folds)), solver)
+    def predict(self, solver: Solver, present: np.ndarray | bool = True) -> tuple[HeldOut, Artefacts]:
+        """At once, for a solver that takes no time, and only with those who are `present`."""
+        folds = np.where(present, self.trial.folds, ABSENT)
+        return _joined(
+            [
+                _true_runs(solver, self._solve, self.y, own, _both)
+                for own in np.split(folds, range(BATCH, len(folds), BATCH))
+            ]
         )
-        return self._map(lambda *task: digest(*solve(*task)), solver, tasks, advance)
+
+    def predicting(self, solving: Solving, step: str = "") -> Task:
+        """The true outcome on every partition: the predictions, and the fits' artefacts."""
+        return Task(_joined, self.each_batch(solving, _both, step), place="here")
+
+    def each_batch(self, solving: Solving, digest: Callable[..., Any], step: str) -> list[Task]:
+        """The same, as what `digest` makes of each batch's predictions and artefacts."""
+        given = solving.solver, Once(self._solve), Once(self.y)
+        parts = [self.trial.folds[runs] for runs in batches(np.arange(len(self.trial.folds)), solving)]
+        return [Task(_true_runs, *given, own, digest, place=solving.place, step=step, size=len(own)) for own in parts]
 
     def frozen_null(self, held: HeldOut, score: Callable[[Any], np.ndarray]) -> np.ndarray:
         """The predictions of one run stay, and the tested people's outcomes move: (n_permutations, 1, n_scores)."""
         rng = generator(self.seed, PERMUTATIONS)
         orders = exchanges(self.protocol.permutations, held.families, held.sites, rng)
-        batches = np.split(orders, range(BATCH, len(orders), BATCH))
-        permuted = (replace(held.runs(np.zeros(len(own), int)), observed=held.observed[0][own]) for own in batches)
+        parts = np.split(orders, range(BATCH, len(orders), BATCH))
+        permuted = (replace(held.runs(np.zeros(len(own), int)), observed=held.observed[0][own]) for own in parts)
         return np.concatenate(list(map(score, permuted)))[:, None]
 
-    def null_scores(self, solver: Any, score: Callable[[Any], np.ndarray], advance: Advance) -> np.ndarray:
+    def permuting(
+        self, solving: Solving, score: Callable[[Any], np.ndarray], step: str = "", size: int = 1
+    ) -> Task | None:
         """`score`, which gives (n_runs, n_scores), for permuted outcomes: (n_permutations, n_each, n_scores)."""
-        schedule, orders = null_schedule(self.trial, self.protocol), self.orders(self.protocol.permutations)
+        if not self.protocol.permutations:
+            return None
+        schedule = null_schedule(self.trial, self.protocol)
         queue = schedule.argsort(axis=None, kind="stable")
         permutation, partition = queue // schedule.shape[1], schedule.ravel()[queue]
-        tasks = (
-            self._null_task(solver, orders[permutation[start:stop]], self.trial.folds[partition[start:stop]])
-            for start, stop in self._batches(partition, solver)
-        )
-        solve = self._solve
-        scores = np.concatenate(list(self._map(lambda *task: score(solve(*task)[0]), solver, tasks, advance)))
-        return scores[queue.argsort()].reshape(*schedule.shape, -1)
+        given = solving.solver, Once(self._solve), self._shuffles, Once(score), self._moves_folds(solving)
+        tasks = [
+            Task(
+                _null_runs,
+                *given,
+                permutation[runs],
+                partition[runs],
+                place=solving.place,
+                step=step,
+                size=size * len(queue[runs]),
+            )
+            for runs in batches(partition, solving)
+        ]
+        return Task(_in_schedule, tasks, queue.argsort().reshape(schedule.shape), place="here")
 
-    def _null_task(self, solver: Any, orders: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.permuted(orders), folds
-
-    def permuted(self, orders: np.ndarray) -> np.ndarray:
-        """Outcomes for each order of the first cohort. An external one keeps its own. Residuals move."""
-        outcomes, (fitted, rest) = self.y[None].repeat(len(orders), axis=0), self._fitted_and_rest
-        outcomes[:, : orders.shape[1]] = rest[orders] if fitted is None else fitted + rest[orders]
-        return outcomes
-
-    def orders(self, n_permutations: int) -> np.ndarray:
-        n_moved, rng = len(self.trial.cohorts[0]), generator(self.seed, PERMUTATIONS)
-        return exchanges(n_permutations, self.trial.families[:n_moved], self.trial.sites[:n_moved], rng)
+    def _moves_folds(self, solving: Solving) -> bool:
+        return False
 
     @cached_property
-    def _fitted_and_rest(self) -> tuple[np.ndarray | None, np.ndarray]:
-        y = self.y[: len(self.trial.cohorts[0])]
-        if self.adjustment is None:
-            return None, y
-        fitted = least_squares(self.adjustment[: len(y)], y.T, np.ones(len(y), dtype=bool)).T
-        return fitted, y - fitted
+    def _shuffles(self) -> Once:
+        return Once(self.shuffles(self.protocol.permutations))
+
+    def shuffles(self, n_permutations: int) -> "Shuffles":
+        n_moved, rng = len(self.trial.cohorts[0]), generator(self.seed, PERMUTATIONS)
+        orders, fitted = exchanges(n_permutations, self.trial.families[:n_moved], self.trial.sites[:n_moved], rng), None
+        if self.adjustment is not None:
+            fitted = least_squares(self.adjustment[:n_moved], self.y[:n_moved].T, np.ones(n_moved, dtype=bool)).T
+        return Shuffles(self.y, fitted, orders, self.trial.folds)
 
     @property
-    def _solve(self) -> "_Solve":
+    def _solve(self) -> Any:
         return _Solve(self.adjustment, self.trial.sites, self.trial.families)
 
-    def _batches(self, partition: np.ndarray, solver: Any) -> list[tuple[int, int]]:
-        """Stretches of runs. Those on one partition are cut at fixed places only, so `jobs` changes no result."""
-        n_runs = len(partition)
-        if getattr(solver, "one_by_one", False):
-            return list(pairwise(range(n_runs + 1)))
-        n_jobs, most = effective_n_jobs(self.jobs), getattr(solver, "batch", BATCH)
-        size = n_runs / (n_jobs * np.ceil(n_runs / (n_jobs * most)))
-        place = np.arange(n_runs) - partition.searchsorted(partition)
-        cuts = np.flatnonzero(place % most == 0)
-        firsts = np.unique(cuts // size, return_index=True)[1]
-        return list(pairwise([*cuts[firsts], n_runs]))
 
-    def _map(
-        self, work: Callable[..., Any], solver: Any, tasks: Iterator[tuple[np.ndarray, np.ndarray]], advance: Advance
-    ) -> Iterator[Any]:
-        """Batched solvers release the interpreter's lock, so threads will do; others get processes."""
-        prefer = "processes" if getattr(solver, "one_by_one", False) else "threads"
-        calls = (delayed(_counted)(work, solver, outcomes, folds) for outcomes, folds in tasks)
-        for n_runs, result in Parallel(self.jobs, prefer=prefer, return_as="generator", mmap_mode="c")(calls):
-            advance(n_runs)
-            yield result
+@dataclass(frozen=True)
+class Shuffles:
+    """orders : (n_permutations, n_moved) of the first cohort; fitted : what the adjustment explains of its outcome."""
+
+    y: np.ndarray
+    fitted: np.ndarray | None
+    orders: np.ndarray
+    folds: np.ndarray
+
+    def outcomes(self, permutations: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """An external cohort keeps its own. Residuals move."""
+        orders, fitted = self.orders[permutations], self.fitted
+        outcomes, own = self.y[None].repeat(len(orders), axis=0), self.y[: orders.shape[1]]
+        outcomes[:, : len(own)] = own[orders] if fitted is None else fitted + (own - fitted)[orders]
+        return outcomes
 
 
-def _counted(work: Callable[..., Any], solver: Solver, outcomes: np.ndarray, folds: np.ndarray) -> tuple[int, Any]:
-    return len(folds), work(solver, outcomes, folds)
+def _true_runs(solver: Solver, solve: Any, y: np.ndarray, folds: np.ndarray, digest: Callable[..., Any]) -> Any:
+    return digest(*solve(solver, y[None].repeat(len(folds), axis=0), folds))
+
+
+def _null_runs(
+    solver: Any,
+    solve: Any,
+    shuffles: Shuffles,
+    score: Callable[[Any], np.ndarray],
+    moves_folds: bool,
+    permutations: np.ndarray,
+    partitions: np.ndarray,
+) -> np.ndarray:
+    folds = shuffles.folds[partitions]
+    folds = np.take_along_axis(folds, shuffles.orders[permutations], axis=1) if moves_folds else folds
+    return score(solve(solver, shuffles.outcomes(permutations), folds)[0])
+
+
+def _both(held: HeldOut, artefacts: Artefacts) -> tuple[HeldOut, Artefacts]:
+    return held, artefacts
+
+
+def _joined(parts: Sequence[tuple[HeldOut, Artefacts]]) -> tuple[HeldOut, Artefacts]:
+    helds, artefacts = zip(*parts, strict=True)
+    return HeldOut.stack(helds), {name: np.concatenate([own[name] for own in artefacts]) for name in artefacts[0]}
+
+
+def _in_schedule(scores: Sequence[np.ndarray], places: np.ndarray) -> np.ndarray:
+    return np.concatenate(scores)[places]
 
 
 @dataclass(frozen=True)
@@ -156,9 +199,7 @@ class _Solve:
     sites: np.ndarray
     families: np.ndarray
 
-    def __call__(
-        self, solver: Solver, outcomes: np.ndarray, folds: np.ndarray
-    ) -> tuple[HeldOut, dict[str, np.ndarray]]:
+    def __call__(self, solver: Solver, outcomes: np.ndarray, folds: np.ndarray) -> tuple[HeldOut, Artefacts]:
         if self.adjustment is None and outcomes.ndim == 2:
             answers = solver(outcomes, folds)
         else:

@@ -14,36 +14,35 @@ from threadpoolctl import threadpool_limits
 from crosscohort.data.cohort import Cohort, design_matrix
 from crosscohort.data.outcomes import OutcomeKind
 from crosscohort.errors import InputError, Problems, some
-from crosscohort.limits import require_jobs
 from crosscohort.models import routing
 from crosscohort.models.files import FittedModel
 from crosscohort.models.manifest import of_validation
 from crosscohort.models.risk.published import Published
-from crosscohort.progress import Progress, silently
-from crosscohort.validation.assessment import Assessment, baselines, companion_rows, comparisons, confounds_of
-from crosscohort.validation.engine import Engine, null_schedule
+from crosscohort.tasks.plan import Once, Task
+from crosscohort.tasks.runner import Runner
+from crosscohort.validation import continuous
+from crosscohort.validation.engine import Engine
 from crosscohort.validation.enrolment import Enrolled, adjusted_outcome
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.gathering import gather
-from crosscohort.validation.memory import require_room
+from crosscohort.validation.memory import affordable_jobs, require_room
 from crosscohort.validation.pairing import refuse_unlike_outcomes
 from crosscohort.validation.planning import make_plan
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.risk.checks import check_updates, notes
 from crosscohort.validation.risk.engine import RiskEngine
-from crosscohort.validation.risk.evaluate import RiskRun
+from crosscohort.validation.risk.evaluate import run_risks
 from crosscohort.validation.risk.lineup import Lineup, with_some_input
-from crosscohort.validation.solvers import solver_for
-from crosscohort.validation.trials import Plan, Trial
+from crosscohort.validation.trials import WHOLE, Plan, Trial
 
 RISK_RUNS = {"repeats": 10, "permutations": 200}  # the defaults for an event, where every fit has inner folds
 
 
 class Job(NamedTuple):
-    """An analysis that is ready. `run` adds to the findings, given the cores and the progress bars."""
+    """An analysis that is ready. `run` adds to the findings."""
 
     description: str
-    run: Callable[[Findings, int, Progress], None]
+    run: Callable[[Findings, Runner], None]
 
 
 @dataclass(frozen=True)
@@ -163,14 +162,16 @@ class Evaluation:
                 "`adjust_for` needs a continuous outcome. For an event, name those columns in `confounds`."
             )
 
-    def run(self, jobs: int = -1, progress: Progress = silently) -> Findings:
-        require_jobs(jobs)
+    def run(self, runner: Runner) -> Findings:
         plan, further = self.plan, self.further
-        with threadpool_limits(1):  # the cores are shared out by batch, and sums keep one order
+        runner = replace(
+            runner, jobs=affordable_jobs(self.lineup.models if self.lineup else self.models, self.cohorts, runner.jobs)
+        )
+        with threadpool_limits(1):  # so that sums keep one order
             if self.lineup:
-                ledger, fitted = RiskRun(self.lineup, plan, self.protocol, self.seed, jobs, progress).run()
+                ledger, fitted = run_risks(self.lineup, plan, self.protocol, self.seed, runner)
             else:
-                ledger, fitted = self._run_continuous(jobs, progress)
+                ledger, fitted = self._run_continuous(runner)
             findings = gather(plan, ledger, fitted, self.protocol, self.adjust_for, self.seed)
             for (name, cohort), model in fitted.items():
                 own = (
@@ -179,55 +180,34 @@ class Evaluation:
                 )
                 model.manifest.update(name=name, validation=of_validation(*own))
             for job in further:
-                job.run(findings, jobs, progress)
+                job.run(findings, runner)
         return findings
 
-    def engine(self, trial: Trial, jobs: int) -> Engine:
+    def engine(self, trial: Trial) -> Engine:
         adjustment = design_matrix(trial.covariates[list(self.adjust_for)]) if self.adjust_for else None
-        return (RiskEngine if self.lineup else Engine)(trial, self.protocol, adjustment, self.seed, jobs)
+        return (RiskEngine if self.lineup else Engine)(trial, self.protocol, adjustment, self.seed)
 
-    def _run_continuous(self, jobs: int, progress: Progress) -> tuple[Ledger, dict[tuple[str, str], FittedModel]]:
+    def _run_continuous(self, runner: Runner) -> tuple[Ledger, dict[tuple[str, str], FittedModel]]:
         models = {name: routing.with_default(model, "random_state", self.seed) for name, model in self.models.items()}
-        ledger = Ledger()
-        fitted = {
-            (name, people.cohort.name): self.fit_whole(model, people)
+        engines, ledger = list(map(self.engine, self.plan.trials)), Ledger()
+        fitting = {
+            (name, people.cohort.name): self.fitting_whole(model, people)
             for people in self.plan.cohorts
             for name, model in models.items()
             if people.cohort.role != "test"
         }
-        for trial in self.plan.trials:
-            _run_trial(self.engine(trial, jobs), models, progress, ledger)
+        testing = [
+            {name: continuous.testing(engine, name, model) for name, model in models.items()} for engine in engines
+        ]
+        fitted, answered = runner.gather([fitting, testing])
+        for engine, own in zip(engines, answered, strict=True):
+            continuous.record(engine, own, ledger)
         return ledger, fitted
 
-    def fit_whole(self, model: Any, people: Enrolled) -> FittedModel:
-        """A model of X, fitted on a whole cohort."""
+    def fitting_whole(self, model: Any, people: Enrolled) -> Task:
+        """A model of X, fitted on a whole cohort, as a `FittedModel`."""
         cohort, y = people.cohort, adjusted_outcome(people.cohort, self.adjust_for)
         model = Lineup.of({"": model}, [cohort], self.seed).models[""] if self.lineup else model
         metadata = routing.metadata_for(model, cohort.covariates, people.families, people.sites)
-        return FittedModel.of(routing.fit(model, cohort.X, y, metadata), cohort, y, self.adjust_for)
-
-
-def _run_trial(engine: Engine, models: Mapping[str, Any], progress: Progress, ledger: Ledger) -> None:
-    trial, assessments = engine.trial, {}
-    ledger.add("baselines", trial.names, baselines(engine))
-    X, confounds = trial.joined("X"), confounds_of(engine, Assessment.of_confound)
-    n_runs = len(trial.folds) + null_schedule(trial, engine.protocol).size
-    for name, model in models.items():
-        advance = progress(f"{name}: {trial.label}", n_runs)
-        metadata = routing.metadata_for(model, trial.training_covariates, trial.families, trial.sites)
-        solver = solver_for(model, X, metadata)
-        assessments[name] = assessment = Assessment(engine, *engine.predict(solver, advance))
-        if trial.kind == "external" and getattr(routing.final_step(model), "has_given_features", False):
-            null = assessment.external_null()
-            advance(n_runs - 1)
-        else:
-            null = assessment.permuted(solver, advance)
-        found = assessment.tables(null) | assessment.checks(confounds)
-        for table, rows in (found | {"fits": assessment.fits()}).items():
-            ledger.add(table, trial.names | {"model": name}, rows)
-        for label, other in getattr(model, "companions", dict)().items():
-            beside = Assessment(engine, *engine.predict(solver_for(other, X, metadata)))
-            ledger.add(
-                "companions", trial.names | {"model": name, "companion": label}, companion_rows(assessment, beside)
-            )
-    ledger.add("comparisons", trial.names, comparisons(assessments, trial, among=list(assessments)))
+        fit = Task(routing.fit, Once(model), Once(cohort.X), y, Once(metadata), place="thread", step=WHOLE)
+        return Task(FittedModel.of, fit, cohort, y, self.adjust_for, place="here")

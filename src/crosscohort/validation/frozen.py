@@ -63,7 +63,7 @@ def validate_frozen(model: FittedModel, name: str, cohort: Cohort, protocol: Pro
     origin = PUBLISHED if model.is_formula else ORIGINAL if origin in ("all", cohort.name) else origin
     design = f"the finished model, tested on {cohort.name}"
     trial = replace(plan.trials[0], cohorts=(cohort,), origin=origin, design=design)
-    ledger, assessment = Ledger(), _assess(model, inputs, Engine(trial, protocol, None, seed, 1))
+    ledger, assessment = Ledger(), _assess(model, inputs, Engine(trial, protocol, None, seed))
     found = assessment.tables(assessment.external_null())
     found |= assessment.checks(confounds_of(assessment.engine, assessment.of_confound))
     for table, rows in (found | _of_its_kind(assessment, plan)).items():
@@ -161,7 +161,10 @@ def _assess(model: FittedModel, inputs: np.ndarray, engine: Engine) -> Assessmen
     if trial.cohorts[0].kind == "continuous":
         predicted = require_finite(estimator.predict(inputs))[None]
         return Assessment(engine, HeldOut(engine.y[None], predicted, trial.folds, trial.sites, trial.families), {})
-    risks, scores = RiskEngine(**vars(engine)), require_finite(estimator.decision_function(inputs))
+    risks, scores = (
+        RiskEngine(trial, engine.protocol, None, engine.seed),
+        require_finite(estimator.decision_function(inputs)),
+    )
     return RiskAssessment(risks, risks.fixed(scores, estimator.risk_of(scores), estimator.cutoff_), {})
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from crosscohort.data.cohort import Cohort
 from crosscohort.errors import count
-from crosscohort.limits import require_memory
+from crosscohort.limits import free_memory, require_memory
 from crosscohort.models.routing import final_step
 from crosscohort.validation.protocol import Protocol
 
@@ -22,12 +22,9 @@ def require_room(models: Mapping[str, Any], cohorts: Sequence[Cohort], protocol:
 def memory_needs(models: Mapping[str, Any], cohorts: Sequence[Cohort], protocol: Protocol) -> dict[str, float]:
     """Bytes, by what they go to. An estimator may tell its own with `working_memory`."""
     largest = sorted(cohorts, key=len)[-2:]  # of which an external test holds a copy
-    n_people, n_features = sum(map(len, largest)), largest[-1].n_features
+    n_people = sum(map(len, largest))
     n_repeats = 1 if isinstance(protocol.folds, str) else protocol.repeats
-    by_model = {
-        name: getattr(final_step(model), "working_memory", _two_copies)(n_people, n_features)
-        for name, model in models.items()
-    }
+    by_model = _by_model(models, cohorts)
     hungriest = max(by_model, key=by_model.__getitem__)
     return {
         "the repeats: lower `repeats`": PER_PREDICTION * n_repeats * len(largest[-1]) * (1 + len(models)) / 2,
@@ -35,6 +32,16 @@ def memory_needs(models: Mapping[str, Any], cohorts: Sequence[Cohort], protocol:
         "the test from one cohort to another": sum(own.X.nbytes for own in largest) * (len(largest) > 1),
         f"the model {hungriest}": by_model[hungriest],
     }
+
+
+def affordable_jobs(models: Mapping[str, Any], cohorts: Sequence[Cohort], jobs: int) -> int:
+    """Each core works on a fit of its own."""
+    return int(min(jobs, max(free_memory() // max([FIXED / 3, *_by_model(models, cohorts).values()]), 1)))
+
+
+def _by_model(models: Mapping[str, Any], cohorts: Sequence[Cohort]) -> dict[str, float]:
+    size = max(((len(cohort), cohort.n_features) for cohort in cohorts), default=(0, 0))
+    return {name: getattr(final_step(model), "working_memory", _two_copies)(*size) for name, model in models.items()}
 
 
 def _two_copies(n_people: int, n_features: int) -> float:

@@ -1,20 +1,52 @@
 """Any scikit-learn estimator as a solver: by its own batched method where it has one, or else fit by fit."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from crosscohort.models.contract import Answers, Solver
+from crosscohort.models.contract import RUNS_TOGETHER, Answers, Solver
 from crosscohort.models.routing import artefacts_of, fit, offers_batched, rows_of
 from crosscohort.stats.components import first_component
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, each_split, one_fold
+from crosscohort.tasks.plan import Built, Once, Place
+
+ONE_BY_ONE = (1, 1)
 
 
-def solver_for(model: Any, X: np.ndarray, metadata: dict[str, Any]) -> Solver:
+class Solving(NamedTuple):
+    """A solver as tasks know it, before it is built. together : the fewest and most runs to ask of it at a time."""
+
+    solver: Built
+    together: tuple[int, int] = ONE_BY_ONE
+
+    @property
+    def place(self) -> Place:
+        """Batched solvers release the interpreter's lock, so threads will do."""
+        return "process" if self.together == ONE_BY_ONE else "thread"
+
+
+def pace_of(model: Any) -> tuple[int, int]:
+    return getattr(model, "runs_together", RUNS_TOGETHER) if offers_batched(model) else ONE_BY_ONE
+
+
+def solving(
+    model: Any, parts: Sequence[np.ndarray], metadata: dict[str, Any], edges: np.ndarray | None = None
+) -> Solving:
+    """`parts` are the features of each cohort, and `edges` (n_edges,) bool those of them that the model may use."""
+    return Solving(Built(_solver, [Once(model), list(map(Once, parts)), Once(metadata), edges]), pace_of(model))
+
+
+def _solver(model: Any, parts: Sequence[np.ndarray], metadata: dict[str, Any], edges: np.ndarray | None) -> Solver:
+    X = joined(parts if edges is None else [own[:, edges] for own in parts])
     return model.batched(X, **metadata) if offers_batched(model) else FitByFit(model, X, metadata)
+
+
+def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 @dataclass(frozen=True)
@@ -22,7 +54,6 @@ class FitByFit:
     model: Any
     X: np.ndarray
     metadata: dict[str, Any]
-    one_by_one = True
 
     def __call__(self, outcomes: np.ndarray, folds: np.ndarray) -> Answers:
         predicted = np.full(outcomes.shape, np.nan)

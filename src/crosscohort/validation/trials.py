@@ -10,11 +10,13 @@ import pandas as pd
 from crosscohort.data.cohort import Cohort, Exclusion
 from crosscohort.validation.enrolment import FEWEST_TO_TEST, Enrolled
 from crosscohort.validation.pairing import respelt
+from crosscohort.validation.solvers import joined
 
 Kind = Literal["folds", "splits", "sites", "external"]
 SCHEMES = {"folds": "cv", "splits": "cv", "sites": "leave-site-out", "external": "external"}
 HARDEST_FIRST = ["external", "sites", "folds", "splits"]
 PUBLISHED = "published"  # stands for the cohort that a published formula came from
+WHOLE = "fitting on whole cohorts"  # a step
 PARTITIONS, PERMUTATIONS, RESAMPLES, SUBSAMPLES, SPINS, EDGE_SETS = range(6)
 
 
@@ -54,8 +56,11 @@ class Trial:
 
     def joined(self, name: str) -> np.ndarray:
         """An array of the cohorts, such as "y", for all the trial's people."""
-        parts = [getattr(cohort, name) for cohort in self.cohorts]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return joined([getattr(cohort, name) for cohort in self.cohorts])
+
+    @property
+    def features(self) -> list[np.ndarray]:
+        return [cohort.X for cohort in self.cohorts]
 
     @cached_property
     def covariates(self) -> pd.DataFrame:

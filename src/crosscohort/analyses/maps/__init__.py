@@ -14,7 +14,7 @@ from crosscohort.analyses.maps.tables import MapTables, Spinner
 from crosscohort.errors import listed
 from crosscohort.models.contract import ConnectomeRegressor
 from crosscohort.models.routing import with_default
-from crosscohort.progress import Progress
+from crosscohort.tasks.runner import Runner
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Count
@@ -32,26 +32,20 @@ class Maps(OfModels):
         return Job(f"brain maps of {listed(names)}", partial(self._run, evaluation, names, nodes))
 
     def _run(
-        self,
-        evaluation: Evaluation,
-        names: list[str],
-        nodes: pd.DataFrame,
-        findings: Findings,
-        jobs: int,
-        progress: Progress,
+        self, evaluation: Evaluation, names: list[str], nodes: pd.DataFrame, findings: Findings, runner: Runner
     ) -> None:
         ledger, spinner = Ledger(), Spinner.of(nodes, self.spins, generator(evaluation.seed, SPINS))
         for name in names:
             model = with_default(evaluation.models[name], "random_state", evaluation.seed)
-            maps = {own.cohort: own for own in self._maps(evaluation, model, name, jobs, progress)}
+            maps = {own.cohort: own for own in self._maps(evaluation, model, name, runner)}
             for table, rows in MapTables(nodes, maps, spinner, evaluation.plan.overlaps).all().items():
                 ledger.add(table, {"model": name}, rows)
         ledger.add_to(findings)
 
-    def _maps(self, evaluation: Evaluation, model: Any, name: str, jobs: int, progress: Progress) -> Iterator[Haufe]:
+    def _maps(self, evaluation: Evaluation, model: Any, name: str, runner: Runner) -> Iterator[Haufe]:
         trials = cross_validations(evaluation)
-        advance = progress(f"{name}: brain maps", len(trials))
+        advance = runner.progress(f"{name}: brain maps", len(trials))
         for number, trial in enumerate(trials):
-            engine = replace(regression_engine(evaluation, trial, jobs), seed=evaluation.seed + number)
-            yield haufe_of(model, engine, self.permutations)
+            engine = replace(regression_engine(evaluation, trial), seed=evaluation.seed + number)
+            yield haufe_of(model, engine, self.permutations, runner)
             advance(1)

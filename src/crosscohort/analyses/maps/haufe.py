@@ -8,16 +8,17 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from crosscohort.models import routing
 from crosscohort.models.contract import Solver
 from crosscohort.stats.missing import column_means
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, training_masks
+from crosscohort.tasks.plan import Once, Task
+from crosscohort.tasks.runner import Runner
 from crosscohort.validation.engine import Engine
-from crosscohort.validation.solvers import targets_of
+from crosscohort.validation.solvers import solving, targets_of
 
-MOST_FITS, FITS_PER_PERMUTATION = 100, 10
+MOST_FITS, FITS_PER_PERMUTATION, FITS_A_TASK = 100, 10, 5
 
 
 @dataclass(frozen=True)
@@ -42,36 +43,46 @@ class Haufe:
         return self.of(self.people).astype(float)
 
 
-def haufe_of(model: Any, engine: Engine, n_permutations: int) -> Haufe:
+def haufe_of(model: Any, engine: Engine, n_permutations: int, runner: Runner) -> Haufe:
     """Over the training sets of a cross-validation."""
     trial, (cohort,) = engine.trial, engine.trial.cohorts
     # Everyone is there twice, so that the solver can be asked for its own training people.
     metadata = routing.metadata_for(model, cohort.covariates, trial.families, trial.sites)
-    twice = np.tile(np.arange(len(cohort)), 2)
-    solver = model.batched(cohort.X[twice], **routing.rows_of(metadata, twice))
+    solver = solving(model, [cohort.X] * 2, routing.rows_of(metadata, np.tile(np.arange(len(cohort)), 2))).solver
     trains = training_masks(trial.folds[:MOST_FITS]).reshape(-1, len(cohort))[:MOST_FITS]
-    few = trains[:FITS_PER_PERMUTATION]
 
-    def weights(outcomes: np.ndarray, sets: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
-        calls = (delayed(_one_fit)(solver, outcomes, own, columns) for own in sets)
-        return reduce(np.add, Parallel(engine.jobs, prefer="threads", return_as="generator")(calls)) / len(sets)
+    def weighing(outcomes: np.ndarray, sets: np.ndarray, columns: np.ndarray | None) -> Task:
+        shared, parts = Once(outcomes), np.split(sets, range(FITS_A_TASK, len(sets), FITS_A_TASK))
+        sums = [Task(_sum_of_fits, solver, shared, own, columns, place="thread") for own in parts]
+        return Task(_mean, sums, len(sets), place="here")
 
-    true = engine.y[None]
-    orders = engine.orders(n_permutations)
-    both = np.concatenate([true, engine.permuted(orders)])
-    tested = np.concatenate(
-        [weights(own, few, engine.adjustment) for own in np.split(both, range(2500, len(both), 2500))]
+    true, shuffles, few = engine.y[None], engine.shuffles(n_permutations), trains[:FITS_PER_PERMUTATION]
+    both = np.concatenate([true, shuffles.outcomes()])
+    tested, people, unadjusted = runner.gather(
+        [
+            [weighing(own, few, engine.adjustment) for own in np.split(both, range(2500, len(both), 2500))],
+            weighing(true, trains, engine.adjustment),
+            None if engine.adjustment is None else weighing(true, trains, None),
+        ]
     )
     return Haufe(
         cohort.name,
-        np.where(np.isnan(cohort.X), 0, cohort.X - column_means(cohort.X).astype(cohort.X.dtype)),
-        weights(true, trains, engine.adjustment)[0],
-        tested[0],
-        tested[1:],
-        orders,
-        weights(true, trains, None)[0] if engine.adjustment is not None else None,
+        np.nan_to_num(cohort.X - column_means(cohort.X).astype(cohort.X.dtype), copy=False),
+        people[0],
+        tested[0][0],
+        np.concatenate(tested)[1:],
+        shuffles.orders,
+        None if unadjusted is None else unadjusted[0],
         getattr(model, "named_outputs", lambda X: {})(cohort.X),
     )
+
+
+def _sum_of_fits(solver: Solver, outcomes: np.ndarray, sets: np.ndarray, columns: np.ndarray | None) -> np.ndarray:
+    return reduce(np.add, (_one_fit(solver, outcomes, own, columns) for own in sets))
+
+
+def _mean(sums: list[np.ndarray], n_fits: int) -> np.ndarray:
+    return reduce(np.add, sums) / n_fits
 
 
 def _one_fit(solver: Solver, outcomes: np.ndarray, trains: np.ndarray, columns: np.ndarray | None) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Parcel signals and checksums of images, kept so that a second run reads none of them."""
 
 import hashlib
-import tempfile
+import io
 import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,14 +12,13 @@ import numpy as np
 
 from crosscohort.data.text import checksum
 from crosscohort.errors import InputError
+from crosscohort.private import write_privately
 
 Arrays = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class ImageCache:
-    """It holds patients' data, so only its owner may read it, and git ignores it."""
-
     folder: Path
 
     def checksum(self, path: Path) -> str:
@@ -36,21 +35,13 @@ class ImageCache:
             np.load(file) as kept,
         ):
             return dict(kept)
-        self._open()
-        arrays = make()
-        with tempfile.TemporaryDirectory(dir=self.folder) as stage:
-            np.savez(Path(stage) / path.name, allow_pickle=False, **arrays)
-            (Path(stage) / path.name).chmod(0o600)
-            (Path(stage) / path.name).replace(path)
-        return arrays
-
-    def _open(self) -> None:
+        arrays, buffer = make(), io.BytesIO()
+        np.savez(buffer, allow_pickle=False, **arrays)
         try:
-            self.folder.parent.mkdir(parents=True, exist_ok=True)
-            self.folder.mkdir(mode=0o700, exist_ok=True)
-            (self.folder / ".gitignore").write_text("*\n")
+            write_privately(path, buffer.getvalue())
         except OSError as error:
             raise InputError(
                 f"The cache {self.folder} cannot be written ({error.strerror}). Name another folder in `cache`, at the "
                 "top of the study file."
             ) from None
+        return arrays

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from crosscohort.models import routing
-from crosscohort.models.contract import UNINFORMED, Answers, Solver, group_codes
+from crosscohort.models.contract import RUNS_TOGETHER, UNINFORMED, Answers, Solver, group_codes
 from crosscohort.models.risk.base import CUTOFF, RiskModel
 from crosscohort.models.risk.calibration import calibrate, choose_cutoff, from_risk, to_risk
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, each_split, inner_folds, shared_partitions
@@ -66,6 +66,13 @@ class Calibrated(RiskModel):
     @property
     def can_batch(self) -> bool:
         return routing.offers_batched(self.estimator) and not is_classifier(self.estimator)
+
+    @property
+    def runs_together(self) -> tuple[int, int]:
+        return getattr(self.estimator, "runs_together", RUNS_TOGETHER)
+
+    def working_memory(self, n_people: int, n_features: int) -> float:
+        return 4 * n_people * n_features + getattr(self.estimator, "working_memory", lambda *_: 0)(n_people, n_features)
 
     def batched(self, X: np.ndarray, covariates: Any = None, families: Any = None, sites: Any = None) -> Solver:
         solver = self.estimator.batched(X, **routing.metadata_for(self.estimator, covariates, families, sites))

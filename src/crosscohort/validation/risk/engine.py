@@ -2,21 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from crosscohort.models.contract import Answers
 from crosscohort.models.risk.base import CUTOFF
-from crosscohort.progress import Advance
 from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.stats.splits import one_fold
 from crosscohort.stats.survival import AT_ONCE
-from crosscohort.validation.engine import Engine, require_finite
-from crosscohort.validation.risk.panel import Panel
-
-Artefacts = dict[str, np.ndarray]
+from crosscohort.tasks.plan import Once, Task
+from crosscohort.validation.engine import Artefacts, Engine, batches, require_finite
+from crosscohort.validation.risk.lineup import Lineup
+from crosscohort.validation.risk.panel import Member, Panel
+from crosscohort.validation.solvers import ONE_BY_ONE, Solving
 
 
 class RiskEngine(Engine):
@@ -28,26 +27,36 @@ class RiskEngine(Engine):
     def n_folds(self) -> int:
         return int(self.trial.folds.max()) + 1
 
-    def predict_panel(self, panel: Panel, advance: Advance) -> dict[str, tuple[HeldRisks, Artefacts]]:
-        """The true outcome on every partition, a task per fold. `advance` is told of fits."""
-        folds, outcomes = self.trial.folds, np.broadcast_to(self.y, self.trial.folds.shape)
-        batches = [slice(*batch) for batch in self._batches(np.arange(len(folds)), panel)]
-        tasks = ((outcomes[runs], one_fold(folds[runs], fold)) for runs, fold in product(batches, range(self.n_folds)))
-        answers = list(self._map(Panel.__call__, panel, tasks, advance))
-        by_batch = [answers[first : first + self.n_folds] for first in range(0, len(answers), self.n_folds)]
-        found = {}
-        for name in panel.members:
-            joined = [
-                self._solve.join([own[name] for own in by_fold], outcomes[runs], folds[runs])
-                for by_fold, runs in zip(by_batch, batches, strict=True)
+    def blank(self) -> HeldRisks:
+        return self.fixed(np.zeros(1), np.zeros(1), 0)
+
+    def predicting_each(self, lineup: Lineup, members: Mapping[str, Solving], step: str) -> dict[str, Task]:
+        """Each model's predictions of the true outcome, and artefacts. In each fold a stack waits for its bases."""
+        y, fits, found = Once(self.y), dict[str, list[list[Task]]](), {}
+        for name, member in members.items():
+            parts = [self.trial.folds[runs] for runs in batches(np.arange(len(self.trial.folds)), member)]
+            bases, about = lineup.bases(name), dict[str, Any](place=member.place, step=step)
+            fits[name] = [
+                [
+                    Task(
+                        _answer,
+                        member.solver,
+                        y,
+                        one_fold(folds, fold),
+                        {base: fits[base][part][fold] for base in bases},
+                        size=len(folds),
+                        **about,
+                    )
+                    for fold in range(self.n_folds)
+                ]
+                for part, folds in enumerate(parts)
             ]
-            found[name] = HeldRisks.stack([held for held, _ in joined]), _concatenate([own for _, own in joined], 0)
+            found[name] = Task(_joined, self._solve, y, parts, fits[name], place="here")
         return found
 
-    def _null_task(self, solver: Panel, orders: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _moves_folds(self, solving: Solving) -> bool:
         """Folds that were stratified on the outcome move with it, but for a batched solver, which must share them."""
-        is_moved = solver.one_by_one and isinstance(self.protocol.folds, int)
-        return self.permuted(orders), np.take_along_axis(folds, orders, axis=1) if is_moved else folds
+        return solving.together == ONE_BY_ONE and isinstance(self.protocol.folds, int)
 
     def fixed(self, scores: np.ndarray, risks: np.ndarray, cutoff: float | np.ndarray) -> HeldRisks:
         """Predictions that no partition changes, for the last people of the trial, as if held out in each."""
@@ -61,7 +70,7 @@ class RiskEngine(Engine):
         return HeldRisks(observed, risks, folds, self.trial.sites, self.trial.families, scores, cutoffs, self.horizon)
 
     @property
-    def _solve(self) -> "_Solve":  # type: ignore[override]
+    def _solve(self) -> "_Solve":
         return _Solve(self.trial.sites, self.trial.families, self.horizon)
 
 
@@ -73,7 +82,7 @@ class _Solve:
 
     def __call__(self, panel: Panel, outcomes: np.ndarray, folds: np.ndarray) -> tuple[dict[str, HeldRisks], None]:
         by_fold = [panel(outcomes, one_fold(folds, fold)) for fold in range(folds.max() + 1)]
-        return {name: self.join([own[name] for own in by_fold], outcomes, folds)[0] for name in panel.members}, None
+        return {name: self.join([own[name] for own in by_fold], outcomes, folds)[0] for name in panel.asked}, None
 
     def join(self, by_fold: Sequence[Answers], outcomes: np.ndarray, folds: np.ndarray) -> tuple[HeldRisks, Artefacts]:
         risks, scores, cutoffs = np.full((3, *folds.shape), np.nan)
@@ -87,6 +96,20 @@ class _Solve:
         require_finite(risks[folds >= 0])
         held = HeldRisks(outcomes, risks, folds, self.sites, self.families, scores, cutoffs, self.horizon)
         return held, _concatenate([answers.artefacts for answers in by_fold], 1)
+
+
+def _answer(member: Member, y: np.ndarray, folds: np.ndarray, earlier: Mapping[str, Answers]) -> Answers:
+    return member.answer(np.broadcast_to(y, folds.shape), folds, earlier)
+
+
+def _joined(
+    solve: _Solve, y: np.ndarray, parts: Sequence[np.ndarray], answers: Sequence[Sequence[Answers]]
+) -> tuple[HeldRisks, Artefacts]:
+    pairs = zip(answers, parts, strict=True)
+    helds, artefacts = zip(
+        *(solve.join(own, np.broadcast_to(y, folds.shape), folds) for own, folds in pairs), strict=True
+    )
+    return HeldRisks.stack(helds), _concatenate(artefacts, 0)
 
 
 def _concatenate(parts: Sequence[Mapping[str, Any]], axis: int) -> Artefacts:

@@ -1,8 +1,8 @@
-"""Every risk model through every trial."""
+"""Every risk model through every trial: first all the fits, and then all the scores."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,116 +10,123 @@ import numpy as np
 from crosscohort.errors import count
 from crosscohort.models import routing
 from crosscohort.models.files import FittedModel
-from crosscohort.progress import Advance, Progress
 from crosscohort.stats.heldrisks import HeldRisks
-from crosscohort.validation.assessment import comparisons, confounds_of, score_groups
-from crosscohort.validation.engine import null_schedule
+from crosscohort.tasks.plan import Once, Task
+from crosscohort.tasks.runner import Runner
+from crosscohort.validation.assessment import confounds_of, score_groups
 from crosscohort.validation.findings import Ledger
 from crosscohort.validation.protocol import Protocol
+from crosscohort.validation.risk import scoring
 from crosscohort.validation.risk.algorithms import compare_algorithms
 from crosscohort.validation.risk.assessment import RiskAssessment, baselines
 from crosscohort.validation.risk.carried import Carried
 from crosscohort.validation.risk.cohorts import compare_cohorts
 from crosscohort.validation.risk.engine import RiskEngine
-from crosscohort.validation.risk.finished import Finished
+from crosscohort.validation.risk.finished import Finished, finishing
 from crosscohort.validation.risk.lineup import Lineup
-from crosscohort.validation.risk.panel import Panel, seatings
+from crosscohort.validation.risk.panel import members_of, panel_of, seatings
 from crosscohort.validation.trials import PUBLISHED, Plan, Trial
 
-Assessed = dict[str, tuple[RiskAssessment, np.ndarray | None]]  # by model, with the scores of its permutations
+Answered = dict[str, list[Any]]  # by model: its predictions and artefacts, and the scores of its permutations; or tasks
 
 
-@dataclass
-class RiskRun:
-    lineup: Lineup
-    plan: Plan
-    protocol: Protocol
-    seed: int
-    jobs: int
-    progress: Progress
-    ledger: Ledger = field(default_factory=Ledger)
-
-    def run(self) -> tuple[Ledger, dict[tuple[str, str], FittedModel]]:
-        self.ledger.add("coefficients", {}, self._finished.coefficients())
-        for trial in self.plan.trials:
-            engine = RiskEngine(trial, self.protocol, None, self.seed, self.jobs)
-            self.ledger.add("baselines", trial.names, baselines(engine))
-            if trial.kind == "external":
-                self._carry(engine)
-            else:
-                self._record(engine, self.hold_out(engine))
-        for table, rows in compare_cohorts(self.plan, self.protocol.fold_column).items():
-            self.ledger.add(table, {}, rows)
-        metrics, sites = self.ledger.table("metrics"), self.ledger.table("external_sites")
-        self.ledger.add("algorithms", {}, compare_algorithms(metrics, sites, self.plan))
-        return self.ledger, self._finished.models()
-
-    @cached_property
-    def _finished(self) -> Finished:
-        return Finished.of(self.lineup, self.plan, self.jobs, self.progress)
-
-    def _step(self, names: Sequence[str], trial: Trial, n_parts: int) -> Advance:
-        return self.progress(f"{names[0] if len(names) == 1 else count(len(names), 'model')}: {trial.label}", n_parts)
-
-    def hold_out(self, engine: RiskEngine) -> Assessed:
-        trial = engine.trial
-        found: Assessed = {}
-        n_fits = (len(trial.folds) + null_schedule(trial, self.protocol).size) * engine.n_folds
-        for names in seatings(self.lineup):
-            advance = self._step(names, trial, n_fits)
-            panel = Panel.of(self.lineup, names, trial)
-            predictions = engine.predict_panel(panel, advance)
-            assessments = {name: RiskAssessment(engine, *predictions[name]) for name in names}
-            nulls: Sequence[np.ndarray | None] = [None] * len(names)
-            if self.protocol.permutations:
-                first = assessments[names[0]]
-                score = partial(_score_panel, models=names, groups=first.groups, names=first.null_names)
-                nulls = np.split(engine.null_scores(panel, score, _times(advance, engine.n_folds)), len(names), axis=2)
-            found |= {name: (assessments[name], null) for name, null in zip(names, nulls, strict=True)}
-        return {name: found[name] for name in self.lineup.trained}
-
-    def _carry(self, engine: RiskEngine) -> None:
-        trial = engine.trial
-        fitted = self._finished.estimators[trial.names["train"]]
-        names = self.lineup.published if trial.is_test_only else self.lineup.trained
-        carried, updates = Carried(self.lineup, fitted, trial, self.seed), ["", *self.protocol.recalibrate]
-        advance = self._step(names, trial, len(updates))
-        for update in updates:
-            own, forecasts, assessed = replace(engine, trial=replace(trial, update=update)), carried.after(update), {}
-            for name in (name for name in names if name in forecasts):
-                artefacts = {
-                    key: np.array(value)[None, None] for key, value in routing.artefacts_of(fitted[name]).items()
-                }
-                assessment = RiskAssessment(own, own.fixed(*forecasts[name]), artefacts)
-                assessed[name] = assessment, assessment.external_null()
-            self._record(own, assessed)
-            advance(1)
-
-    def _record(self, engine: RiskEngine, assessed: Assessed) -> None:
-        trial = engine.trial
-        confounds = [] if trial.update else confounds_of(engine, RiskAssessment.of_confound)
-        for name, (assessment, null) in assessed.items():
-            found = assessment.tables(null) | {"classification": assessment.classification()}
-            if not trial.update:
-                features = self.lineup.feature_names(name)
-                found |= assessment.checks(confounds) | {"curves": assessment.curves()}
-                found["fits"] = [*assessment.fits(), *assessment.constant_features(features)]
-                found["relevance"] = assessment.relevance(features) if trial.names["scheme"] == "cv" else []
-            for table, rows in found.items():
-                self.ledger.add(table, trial.names | {"model": name}, rows)
-        if not trial.update:
-            rivals = {name: assessment for name, (assessment, _) in assessed.items()} | self._formulas_in(engine)
-            self.ledger.add("comparisons", trial.names, comparisons(rivals, trial, among=list(assessed)))
-
-    def _formulas_in(self, engine: RiskEngine) -> dict[str, RiskAssessment]:
-        """The published models on a trial's people and folds, for the trained ones to be set against."""
-        forecasts = Carried(self.lineup, self._finished.estimators[PUBLISHED], engine.trial, self.seed).after("")
-        return {name: RiskAssessment(engine, engine.fixed(*own), {}) for name, own in forecasts.items()}
+def run_risks(
+    lineup: Lineup, plan: Plan, protocol: Protocol, seed: int, runner: Runner
+) -> tuple[Ledger, dict[tuple[str, str], FittedModel]]:
+    engines, ledger = [RiskEngine(trial, protocol, None, seed) for trial in plan.trials], Ledger()
+    held_out = [
+        None if own.trial.kind == "external" else holding_out(lineup, own, _step(lineup.trained, own.trial))
+        for own in engines
+    ]
+    finished = Finished(lineup, plan, runner.gather([finishing(lineup, plan), held_out])[0])
+    ledger.add("coefficients", {}, finished.coefficients())
+    scored = []
+    for engine, answered in zip(engines, held_out, strict=True):
+        ledger.add("baselines", engine.trial.names, baselines(engine))
+        cases = [(engine, answered)] if answered else _carried(finished, engine)
+        scored += [_Scoring.of(finished, *case) for case in cases]
+    runner.gather([[own.by_model, own.comparisons] for own in scored])
+    for own in scored:
+        own.add_to(ledger)
+    for table, rows in compare_cohorts(plan, protocol.fold_column).items():
+        ledger.add(table, {}, rows)
+    ledger.add("algorithms", {}, compare_algorithms(ledger.table("metrics"), ledger.table("external_sites"), plan))
+    return ledger, finished.models()
 
 
-def _times(advance: Advance, factor: int) -> Advance:
-    return lambda n_runs: advance(factor * n_runs)
+def holding_out(lineup: Lineup, engine: RiskEngine, step: str = "") -> Answered:
+    members, nulls = members_of(lineup, lineup.trained, engine.trial), dict[str, Task]()
+    predicted, blank = engine.predicting_each(lineup, members, step), RiskAssessment(engine, engine.blank(), {})
+    for names in seatings(lineup):
+        score = partial(_score_panel, groups=blank.groups, names=blank.null_names)
+        panel = panel_of(lineup, names, members)
+        if null := engine.permuting(panel, score, step, len(names) * engine.n_folds):
+            columns = np.arange(len(names) * len(blank.groups) * len(blank.null_names)).reshape(len(names), -1)
+            nulls |= {name: Task(_columns, null, own, place="here") for name, own in zip(names, columns, strict=True)}
+    return {name: [predicted[name], nulls.get(name)] for name in lineup.trained}
 
 
-def _score_panel(helds: Mapping[str, HeldRisks], models: Sequence[str], **what: Any) -> np.ndarray:
-    return np.hstack([score_groups(helds[name], **what) for name in models])
+def _step(names: Sequence[str], trial: Trial) -> str:
+    return f"{names[0] if len(names) == 1 else count(len(names), 'model')}: {trial.label}"
+
+
+def _carried(finished: Finished, engine: RiskEngine) -> Iterator[tuple[RiskEngine, Answered]]:
+    """As they are, and after each update."""
+    trial, lineup, fitted = engine.trial, finished.lineup, finished.estimators[engine.trial.names["train"]]
+    names, carried = (
+        lineup.published if trial.is_test_only else lineup.trained,
+        Carried(lineup, fitted, trial, engine.seed),
+    )
+    for update in ("", *engine.protocol.recalibrate):
+        own, forecasts, answered = (
+            replace(engine, trial=replace(trial, update=update)),
+            carried.after(update),
+            Answered(),
+        )
+        for name in (name for name in names if name in forecasts):
+            artefacts = {key: np.array(value)[None, None] for key, value in routing.artefacts_of(fitted[name]).items()}
+            answered[name] = [(own.fixed(*forecasts[name]), artefacts), None]
+        yield own, answered
+
+
+@dataclass(frozen=True)
+class _Scoring:
+    """The tasks of one trial, or of one update of it."""
+
+    trial: Trial
+    by_model: dict[str, Task]
+    comparisons: Task | None
+
+    @classmethod
+    def of(cls, finished: Finished, engine: RiskEngine, answered: Answered) -> "_Scoring":
+        trial, lineup, light = engine.trial, finished.lineup, Once(scoring.for_scoring(engine))
+        confounds = Once([] if trial.update else confounds_of(engine, RiskAssessment.of_confound))
+        step = f"scoring: {trial.label}"
+        by_model = {
+            name: Task(scoring.score, light, *own, confounds, lineup.feature_names(name), step=step)
+            for name, own in answered.items()
+        }
+        if trial.update:
+            return cls(trial, by_model, None)
+        formulas = Carried(lineup, finished.estimators[PUBLISHED], trial, engine.seed).after("")
+        rivals = {name: own[0] for name, own in answered.items()}
+        rivals |= {name: (engine.fixed(*own), {}) for name, own in formulas.items()}
+        return cls(
+            trial,
+            by_model,
+            Task(scoring.compare, light, rivals, list(answered), step=step) if len(rivals) > 1 else None,
+        )
+
+    def add_to(self, ledger: Ledger) -> None:
+        for name, task in self.by_model.items():
+            for table, rows in task.result.items():
+                ledger.add(table, self.trial.names | {"model": name}, rows)
+        ledger.add("comparisons", self.trial.names, self.comparisons.result if self.comparisons else [])
+
+
+def _score_panel(helds: Mapping[str, HeldRisks], **what: Any) -> np.ndarray:
+    return np.hstack([score_groups(held, **what) for held in helds.values()])
+
+
+def _columns(scores: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return scores[..., columns]

@@ -1,23 +1,20 @@
 """Each model as fitted on a whole cohort: what is carried to other cohorts, and written to a file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from scipy import stats
 
 from crosscohort.data.cohort import Cohort
 from crosscohort.models import routing
 from crosscohort.models.files import FittedModel
-from crosscohort.progress import Progress
 from crosscohort.stats.significance import q_values
+from crosscohort.tasks.plan import Once, Task
 from crosscohort.validation.assessment import Row
-from crosscohort.validation.enrolment import Enrolled
 from crosscohort.validation.risk.lineup import Lineup
-from crosscohort.validation.risk.panel import Member
-from crosscohort.validation.trials import PUBLISHED, Plan
+from crosscohort.validation.trials import PUBLISHED, WHOLE, Plan
 
 
 @dataclass(frozen=True)
@@ -27,19 +24,6 @@ class Finished:
     lineup: Lineup
     plan: Plan
     estimators: dict[str, dict[str, Any]]
-
-    @classmethod
-    def of(cls, lineup: Lineup, plan: Plan, jobs: int, progress: Progress) -> "Finished":
-        anyone, cohorts = plan.cohorts[0].cohort, [people for people in plan.cohorts if people.cohort.role != "test"]
-        fitted = {PUBLISHED: {name: lineup.models[name].fit(lineup.inputs(name, anyone)) for name in lineup.published}}
-        if cohorts:
-            advance = progress("fitting on whole cohorts", len(cohorts))
-            calls = (delayed(_fit_all)(_members(lineup, people), people.cohort.y) for people in cohorts)
-            workers = Parallel(jobs if len(cohorts) > 1 else 1, return_as="generator", mmap_mode="c")
-            for people, models in zip(cohorts, workers(calls), strict=True):
-                fitted[people.cohort.name] = models
-                advance(1)
-        return cls(lineup, plan, fitted)
 
     def _trained(self) -> Iterator[tuple[str, Cohort, Any]]:
         for cohort in (people.cohort for people in self.plan.cohorts):
@@ -71,25 +55,23 @@ class Finished:
                 yield from ({"model": name, "cohort": cohort.name} | row for row in rows)
 
 
-def _members(lineup: Lineup, people: Enrolled) -> dict[str, Member]:
-    members = {}
-    for name in lineup.with_bases(lineup.trained):
-        metadata, bases = (
-            lineup.metadata(name, people.cohort.covariates, people.families, people.sites),
-            lineup.bases(name),
-        )
-        X = None if bases else lineup.inputs(name, people.cohort)
-        members[name] = Member(lineup.models[name], metadata, X, bases=bases)
-    return members
+def finishing(lineup: Lineup, plan: Plan) -> dict[str, dict[str, Any]]:
+    """The `estimators`, with tasks for those that are trained."""
+    anyone = plan.cohorts[0].cohort
+    found = {PUBLISHED: {name: lineup.models[name].fit(lineup.inputs(name, anyone)) for name in lineup.published}}
+    for people in (people for people in plan.cohorts if people.cohort.role != "test"):
+        cohort, fits = people.cohort, found.setdefault(people.cohort.name, {})
+        for name in lineup.with_bases(lineup.trained):
+            model, bases = lineup.models[name], [fits[base] for base in lineup.bases(name)]
+            metadata = lineup.metadata(name, cohort.covariates, people.families, people.sites)
+            given = Once(model), None if bases else Once(lineup.inputs(name, cohort)), cohort.y, Once(metadata), bases
+            fits[name] = Task(_fit, *given, place="thread" if routing.offers_batched(model) else "process", step=WHOLE)
+    return found
 
 
-def _fit_all(members: Mapping[str, Member], y: np.ndarray) -> dict[str, Any]:
-    fitted: dict[str, Any] = {}
-    for name, member in members.items():
-        stacked = [routing.final_step(fitted[base]).inner_scores_ for base in member.bases]
-        X = np.column_stack(stacked) if member.X is None else member.X
-        fitted[name] = routing.fit(member.model, X, y, member.metadata)
-    return fitted
+def _fit(model: Any, X: np.ndarray | None, y: np.ndarray, metadata: dict[str, Any], bases: Sequence[Any]) -> Any:
+    stacked = [routing.final_step(base).inner_scores_ for base in bases]
+    return routing.fit(model, np.column_stack(stacked) if X is None else X, y, metadata)
 
 
 def _coefficients(model: Any, features: Sequence[str], X: np.ndarray, y: np.ndarray) -> Iterator[Row]:

@@ -9,7 +9,9 @@ import numpy as np
 from crosscohort.models import routing
 from crosscohort.models.contract import Answers, Solver
 from crosscohort.stats.splits import TRAIN_ONLY
+from crosscohort.tasks.plan import Built, Once
 from crosscohort.validation.risk.lineup import Lineup
+from crosscohort.validation.solvers import ONE_BY_ONE, Solving, joined, pace_of
 from crosscohort.validation.trials import Trial
 
 
@@ -42,41 +44,44 @@ class Member:
 
 @dataclass(frozen=True)
 class Panel:
-    """Like a `Solver`, for partitions with one tested fold, but it answers for each member. Bases come first."""
+    """Like a `Solver`, for partitions with one tested fold, but with answers for each of `asked`. Bases come first."""
 
     members: dict[str, Member]
-
-    @classmethod
-    def of(cls, lineup: Lineup, names: Sequence[str], trial: Trial) -> "Panel":
-        members = {}
-        for name in lineup.with_bases(names):
-            model = lineup.models[name]
-            metadata = lineup.metadata(name, trial.training_covariates, trial.families, trial.sites)
-            if bases := lineup.bases(name):
-                members[name] = Member(model, metadata, bases=bases)
-                continue
-            parts = [lineup.inputs(name, cohort) for cohort in trial.cohorts]
-            X = parts[0] if len(parts) == 1 else np.concatenate(parts)
-            is_batched = routing.offers_batched(model)
-            members[name] = (
-                Member(model, {}, solver=model.batched(X, **metadata)) if is_batched else Member(model, metadata, X)
-            )
-        return cls(members)
-
-    @property
-    def one_by_one(self) -> bool:
-        return any(member.solver is None for member in self.members.values())
+    asked: Sequence[str]
 
     def __call__(self, outcomes: np.ndarray, folds: np.ndarray) -> dict[str, Answers]:
         answers: dict[str, Answers] = {}
         for name, member in self.members.items():
             answers[name] = member.answer(outcomes, folds, answers)
-        return answers
+        return {name: answers[name] for name in self.asked}
+
+
+def members_of(lineup: Lineup, names: Sequence[str], trial: Trial) -> dict[str, Solving]:
+    """Bases come first. One that is stacked goes at the stack's pace."""
+    members = {}
+    for name in lineup.with_bases(names):
+        model, bases = lineup.models[name], lineup.bases(name)
+        metadata = lineup.metadata(name, trial.training_covariates, trial.families, trial.sites)
+        parts = [] if bases else [Once(lineup.inputs(name, cohort)) for cohort in trial.cohorts]
+        member = Built(_member, [Once(model), Once(metadata), parts, bases])
+        members[name] = Solving(member, ONE_BY_ONE if name in lineup.stacked else pace_of(model))
+    return members
+
+
+def _member(model: Any, metadata: dict[str, Any], parts: Sequence[np.ndarray], bases: Sequence[str]) -> Member:
+    if bases:
+        return Member(model, metadata, bases=bases)
+    if routing.offers_batched(model):
+        return Member(model, {}, solver=model.batched(joined(parts), **metadata))
+    return Member(model, metadata, joined(parts))
+
+
+def panel_of(lineup: Lineup, names: Sequence[str], members: Mapping[str, Solving]) -> Solving:
+    seated = {name: members[name].solver for name in lineup.with_bases(names)}
+    return Solving(Built(Panel, [seated, list(names)]), members[names[0]].together)
 
 
 def seatings(lineup: Lineup) -> list[list[str]]:
-    """The trained models, by panel. A batched model that no stack uses sits alone, and is spared the others' pace."""
-    batched = [name for name in lineup.trained if routing.offers_batched(lineup.models[name])]
-    alone = [name for name in batched if name not in lineup.stacked]
-    together = [name for name in lineup.trained if name not in alone]
-    return [[name] for name in alone] + [together] * bool(together)
+    """The trained models, by the panel in which they are permuted. Stacks sit with their bases, and others alone."""
+    together = [name for name in lineup.trained if name in lineup.stacked or lineup.bases(name)]
+    return [[name] for name in lineup.trained if name not in together] + [together] * bool(together)

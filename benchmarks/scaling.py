@@ -1,0 +1,84 @@
+"""Whole runs in processes of their own: on one core and on two, and on ever more simulated people.
+
+python benchmarks/scaling.py workers STUDY   a study of yours on one core, on two, and again from its cache
+python benchmarks/scaling.py                 500 to 5,000 people with 87,571 edges
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+
+N_EDGES, SIZES = 87_571, (500, 1000, 2500, 5000)
+LEAST_GAIN, MOST_MEMORY = 1.6, 2.5
+DATA = """
+simulated = true
+[data]
+table = "people.csv"
+connectomes = "edges.npy"
+in_table_order = true
+values = "z"
+edge_order = "upper"
+[outcome]
+column = "score"
+"""
+STUDIES = {
+    "cpm": "[models.cpm]\n[validation]\nrepeats = 10\npermutations = 100",
+    "kernel_ridge": "[models.kernel_ridge]\n[validation]\ntest_size = 0.2\nrepeats = 10\npermutations = 0",
+}
+
+
+def measure(study, output, jobs):
+    """Seconds, and the peak of all its processes' memory in bytes."""
+    command = [Path(sys.executable).with_name("crosscohort"), "run", study, "-o", output, "--jobs", str(jobs)]
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(own.memory_info().rss for own in (process, *process.children(recursive=True))))
+        time.sleep(0.1)
+    if process.returncode:
+        sys.exit(f"{study} failed")
+    return time.perf_counter() - start, peak
+
+
+def workers(study, folder):
+    one, two, again = (measure(study, folder / name, jobs)[0] for name, jobs in (("a", 1), ("b", 2), ("b", 2)))
+    is_same = (folder / "a/metrics.csv").read_bytes() == (folder / "b/metrics.csv").read_bytes()
+    print(f"One core {one:.0f} s, two {two:.0f} s: {one / two:.2f} times as fast. From the cache {again:.0f} s.")
+    print(f"metrics.csv is {'the same' if is_same else 'NOT the same'}.")
+    return is_same and one / two >= LEAST_GAIN
+
+
+def simulate(folder, n_people):
+    rng = np.random.default_rng(0)
+    scores, mean = rng.normal(size=n_people), rng.normal(0.2, 0.25, N_EDGES)
+    edges = np.lib.format.open_memmap(folder / "edges.npy", "w+", np.float32, (n_people, N_EDGES))
+    for own, score in zip(edges, scores, strict=True):
+        own[:] = mean + rng.normal(0, 0.2, N_EDGES) + 0.01 * score * (np.arange(N_EDGES) < 500)
+    edges.flush()
+    pd.DataFrame({"score": scores}).to_csv(folder / "people.csv", index=False)
+
+
+def people(folder):
+    print("people  model          seconds   peak GB  times the data")
+    for n_people in SIZES:
+        simulate(folder, n_people)
+        ratios = []
+        for name, text in STUDIES.items():
+            (folder / "study.toml").write_text(DATA + text)
+            seconds, peak = measure(folder / "study.toml", folder / f"{name}-{n_people}", 2)
+            ratios.append(peak / (4 * n_people * N_EDGES))
+            print(f"{n_people:6}  {name:13} {seconds:8.0f} {peak / 1e9:9.2f} {ratios[-1]:15.2f}", flush=True)
+    return max(ratios) < MOST_MEMORY
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        sys.exit(not (workers(sys.argv[2], Path(name)) if sys.argv[1:] else people(Path(name))))

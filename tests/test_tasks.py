@@ -1,0 +1,329 @@
+"""The same numbers from one core, two, and a cluster; and runs that are killed, repeated or changed."""
+
+import errno
+import hashlib
+import os
+import pickle
+import signal
+import stat
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import psutil
+import pytest
+from distributed import Client
+from threadpoolctl import threadpool_info
+
+from crosscohort import InputError, run
+from crosscohort.cli import main
+from crosscohort.limits import GRANTS, usable_cores
+from crosscohort.study.folder import alone_in
+from crosscohort.tasks import cluster as on_dask
+from crosscohort.tasks.plan import PENDING, Built, Once, Task
+from crosscohort.tasks.runner import Runner
+from crosscohort.tasks.store import Store
+
+CLINICAL_MODELS = """
+[models.cox]
+[models.svm]
+[models.logistic]
+[models.stack]
+of = ["cox", "svm"]
+"""
+ANALYSES = "\n[models.kernel_ridge]\n[analyses.consensus]\n[analyses.multiverse]\n[analyses.maps]\npermutations = 20"
+
+
+@pytest.fixture
+def connectome_study(lab):
+    nodes = "".join(f"n{number},{'ab'[number % 2]}\n" for number in range(12))
+    (lab.folder / "atlas.csv").write_text(f"name,network\n{nodes}")
+    data = 'atlas = "atlas.csv"\n[cohorts.f]\nkeep = { sex = "F" }\n[cohorts.m]\nkeep = { sex = "M" }'
+    return lab.write(
+        data, 'adjust_for = ["motion"]', validation=f"folds = 3\nrepeats = 25\npermutations = 39{ANALYSES}"
+    )
+
+
+@pytest.fixture
+def clinical_study(clinic):
+    study = clinic.write(
+        models=CLINICAL_MODELS, validation='recalibrate = ["centre"]\nconfounds = ["age"]', trials=True
+    )
+    study.write_text(study.read_text().replace("permutations = 0", "permutations = 2"))
+    return study
+
+
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    monkeypatch.setattr("crosscohort.report.page.render", lambda *_: {"report.html": b""})
+
+
+def results_in(folder):
+    files = (path for path in folder.rglob("*") if path.suffix in (".csv", ".safetensors", ".txt"))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def kept_in(folder):
+    """When each finished task was written."""
+    return {path.name: path.stat().st_mtime_ns for path in folder.glob("crosscohort-cache/tasks/*") if not path.suffix}
+
+
+class Loopback:
+    """A real scheduler and workers, each a process of its own."""
+
+    def __init__(self, folder, stack):
+        self.folder, self.stack, self.workers = folder, stack, []
+        self.scheduler = self._start("scheduler", "--port", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+        self.client = stack.enter_context(Client(scheduler_file=str(folder / "scheduler.json"), set_as_default=False))
+        self.address = self.client.scheduler.address
+
+    def _start(self, *command):
+        options = "--host", "127.0.0.1", "--scheduler-file", self.folder / "scheduler.json"
+        process = subprocess.Popen(
+            [sys.executable, "-m", "dask", *command, *options], stderr=subprocess.DEVNULL, cwd=self.folder
+        )
+        self.stack.callback(process.wait)
+        self.stack.callback(process.kill)
+        return process
+
+    def fill_up(self, n_workers=2):
+        self.workers = [own for own in self.workers if own.poll() is None]
+        options = "--no-nanny", "--nthreads", "1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        self.workers += [self._start("worker", *options) for _ in range(n_workers - len(self.workers))]
+        self.client.wait_for_workers(n_workers, timeout=120)
+        return self.address
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory):
+    with ExitStack() as stack:
+        yield Loopback(tmp_path_factory.mktemp("dask"), stack)
+
+
+def after(n_steps, act):
+    """Progress bars that do something once so many tasks have ended."""
+    ended = []
+
+    def advance(_):
+        ended.append(None)
+        if len(ended) == n_steps:
+            act()
+
+    return lambda *_: advance
+
+
+@pytest.mark.xdist_group("dask")
+@pytest.mark.parametrize("study", ["connectome_study", "clinical_study"])
+def test_one_job_two_jobs_and_a_cluster_give_the_same_files_also_if_a_worker_is_killed(study, dask, tmp_path, request):
+    study = request.getfixturevalue(study)
+    run(study, tmp_path / "one", jobs=1)
+    run(study, tmp_path / "two", jobs=2)
+    assert main(["run", str(study), "-o", str(tmp_path / "dask"), "--scheduler", dask.fill_up()]) == 0
+    assert dask.client.run(lambda: len(on_dask._HELD)) == dict.fromkeys(dask.client.nthreads(), 0)
+    run(study, tmp_path / "killed", scheduler=dask.address, progress=after(12, dask.workers[0].kill))
+    assert dask.workers[0].wait() == -signal.SIGKILL
+    expected = results_in(tmp_path / "one")
+    assert "metrics.csv" in expected and any(name.startswith("models/") for name in expected)
+    for name in ("two", "dask", "killed"):
+        assert results_in(tmp_path / name) == expected
+        assert kept_in(tmp_path / name).keys() == kept_in(tmp_path / "one").keys()
+
+
+@pytest.mark.xdist_group("dask")
+def test_a_cohort_goes_to_each_worker_once_and_each_has_one_thread(dask):
+    def held_as(edges, number):
+        time.sleep(0.05)
+        return os.getpid(), id(edges), {pool["num_threads"] for pool in threadpool_info()}
+
+    X, cluster = np.ones((100, 1000)), on_dask.Cluster(dask.fill_up(), 60, None)
+    runner, scattered, scatter = Runner(cluster=cluster), [], cluster.client.scatter
+    runner.keys.of = lambda once: str(id(once.value))
+    cluster.client.scatter = lambda value, **named: scattered.append(value.content) or scatter(value, **named)
+    found = [own for _ in range(3) for own in runner.gather([Task(held_as, Once(X), number) for number in range(30)])]
+    cluster.close()
+    assert len(scattered) == 1 and len({own[:2] for own in found}) == len({own[0] for own in found}) == 2
+    assert all(own[2] == {1} for own in found)
+
+
+@pytest.mark.xdist_group("dask")
+def test_a_cluster_that_is_unfit_or_gone_ends_in_a_message(dask, lab, monkeypatch):
+    study, out = lab.write(validation="repeats = 200\npermutations = 400"), lab.folder / "out"
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="another version of crosscohort"):
+        patch.setattr(on_dask, "code_version", lambda: "older")
+        run(study, scheduler=dask.fill_up())
+    with pytest.raises(InputError, match="no worker for 1 s"):
+        run(
+            study,
+            out,
+            scheduler=dask.address,
+            patience=1,
+            progress=after(3, lambda: [own.kill() for own in dask.workers]),
+        )
+    n_kept = len(kept_in(out))
+    assert run(study, out, scheduler=dask.fill_up(1)).tasks["reused"] == n_kept >= 3
+    with ExitStack() as stack, pytest.raises(InputError, match="connection to the Dask scheduler was lost"):
+        (folder := lab.folder / "other").mkdir()
+        other = Loopback(folder, stack)
+        run(study, scheduler=other.fill_up(1), progress=after(2, other.scheduler.kill))
+    with pytest.raises(InputError, match="No Dask scheduler answers at ftp:"):
+        run(study, scheduler="ftp://127.0.0.1:1")
+
+
+def test_a_run_on_this_machine_opens_no_port_and_outlives_a_worker(clinical_study):
+    def listening():
+        processes = psutil.Process(), *psutil.Process().children(recursive=True)
+        return {own.laddr for process in processes for own in process.net_connections() if own.status == "LISTEN"}
+
+    def kill_a_worker():
+        seen.append(listening())
+        next(own for own in psutil.Process().children() if "LokyProcess" in " ".join(own.cmdline())).kill()
+
+    if usable_cores(2) < 2:
+        pytest.skip("there is one core")
+    before, seen = listening(), []
+    assert run(clinical_study, jobs=2, progress=after(9, kill_a_worker)).metrics.equals(
+        run(clinical_study, jobs=1).metrics
+    )
+    assert seen == [before]
+
+
+def test_workers_that_keep_dying_end_in_a_message():
+    with pytest.raises(InputError, match="Workers keep dying"):
+        Runner(jobs=2).gather([Task(os._exit, 1), Task(os._exit, 1)])
+
+
+KILLED_AT = """
+import os, signal, sys
+from pathlib import Path
+import crosscohort.report.page
+from crosscohort.cli import main
+crosscohort.report.page.render = lambda *_: {"report.html": b""}
+method, calls = sys.argv[1], []
+real = getattr(Path, method)
+def counted(*given):
+    calls.append(None)
+    if len(calls) == int(sys.argv[2]):
+        os.kill(os.getpid(), getattr(signal, sys.argv[3]))
+    return real(*given)
+setattr(Path, method, counted)
+sys.exit(main(sys.argv[4:]))
+"""
+
+
+@pytest.mark.parametrize("study", ["connectome_study", "clinical_study"])
+def test_a_killed_run_goes_on_where_it_stopped(study, tmp_path, request):
+    study, out, kept = request.getfixturevalue(study), tmp_path / "out", {}
+    n_tasks = run(study, tmp_path / "whole", jobs=1).tasks["computed"]
+    # While a task is being stored, by Ctrl-C, again while storing, and while the results are put in place.
+    for *point, code in (
+        ("replace", 4, "SIGKILL", -9),
+        ("replace", n_tasks // 3, "SIGINT", 130),
+        ("replace", n_tasks // 3, "SIGKILL", -9),
+        ("rename", 5, "SIGKILL", -9),
+    ):
+        command = [sys.executable, "-c", KILLED_AT, *map(str, point), "run", study, "-o", out, "--jobs", "1"]
+        assert subprocess.run(command, capture_output=True).returncode == code
+        assert kept.items() < kept_in(out).items()  # more are finished, and none was written again
+        kept = kept_in(out)
+    assert run(study, out, jobs=2).tasks["computed"] == 0
+    assert kept_in(out) == kept and results_in(out) == results_in(tmp_path / "whole")
+    assert not [*out.glob(".crosscohort-*"), *out.rglob("*.part")]
+
+
+def test_adding_a_model_fits_only_that_model(clinical_study, tmp_path, monkeypatch):
+    from crosscohort.models import routing
+
+    text, fitted, fit = clinical_study.read_text(), set(), routing.fit
+    clinical_study.write_text(text.replace("[models.logistic]\n", ""))
+    run(clinical_study, tmp_path / "out", jobs=1)
+    clinical_study.write_text(text)
+    monkeypatch.setattr(routing, "fit", lambda model, *given: fitted.add(type(model).__name__) or fit(model, *given))
+    run(clinical_study, tmp_path / "out", jobs=1)
+    assert fitted == {"Logistic"}
+    run(clinical_study, tmp_path / "fresh", jobs=1)
+    assert results_in(tmp_path / "out") == results_in(tmp_path / "fresh")
+
+
+@pytest.mark.parametrize("change", ["edge", "score", "covariate", "site", "seed", "threshold", "code"])
+def test_nothing_stale_is_served_or_left_behind(lab, change, monkeypatch):
+    keys = {"data": 'site = "site"', "model": 'partial = ["motion"]'}
+    run(lab.write(**keys), out := lab.folder / "out", jobs=1)
+    before, earlier = results_in(out), kept_in(out)
+    lab.edges[7, 3] += 0.3 * (change == "edge")
+    lab.table.loc[7, ["score", "motion"]] += [change == "score", change == "covariate"]
+    lab.table.loc[7, "site"] = "Leeds" if change == "site" else "Zürich"
+    keys["model"] += "\nthreshold = 0.2" * (change == "threshold")
+    if change == "code":
+        monkeypatch.setattr("crosscohort.tasks.keys.code_version", lambda: "newer")
+    study = lab.write(**keys, replace={"[data]": f"seed = {int(change == 'seed')}\n[data]"})
+    run(study, out, jobs=1)
+    run(study, lab.folder / "fresh", jobs=1)
+    assert results_in(out) == results_in(lab.folder / "fresh") and (results_in(out) == before) == (change == "code")
+    assert kept_in(out).keys() == kept_in(lab.folder / "fresh").keys() != earlier.keys()
+
+
+def test_the_cache_is_private_can_be_refused_and_survives_damage(lab):
+    first, cache = run(lab.write(), out := lab.folder / "out", jobs=1), lab.folder / "out/crosscohort-cache"
+    entries = sorted(cache.glob("tasks/*"))
+    assert [{stat.S_IMODE(path.stat().st_mode) for path in own} for own in ([cache], entries)] == [{0o700}, {0o600}]
+    entries[0].write_bytes(entries[1].read_bytes())
+    entries[1].write_bytes(entries[1].read_bytes()[:-1])
+    second = run(lab.write(), out, jobs=1)
+    assert second.tasks["computed"] == 2 and second.metrics.equals(first.metrics)
+    assert main(["run", str(lab.write()), "-o", str(lab.folder / "bare"), "--no-cache"]) == 0
+    assert not (lab.folder / "bare/crosscohort-cache").exists()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "cos\nmkdir",
+        "ccrosscohort.models.files\nPath",
+        "ccrosscohort.models.files\nload_model",
+        "ccrosscohort.models.base.ukbb\nnp.save",
+    ],
+)
+def test_a_planted_entry_runs_nothing(tmp_path, call):
+    content = pickle.PROTO + b"\x04" + f"{call}\n(V{tmp_path / 'ran'}\ntR.".encode()
+    (tmp_path / "key").write_bytes(hashlib.sha256(b"key" + content).digest() + content)
+    assert Store(tmp_path).get("key") is PENDING and not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("failing", ["crosscohort.private.os.fdopen", "pathlib.Path.write_bytes"])
+def test_a_full_disk_is_named_and_leaves_earlier_results_whole(lab, monkeypatch, capsys, failing):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    run(lab.write(), out := lab.folder / "out", jobs=1)
+    before, study = results_in(out), lab.write(model="threshold = 0.2")
+    with monkeypatch.context() as patch:
+        patch.setattr(failing, full)
+        assert main(["run", str(study), "-o", str(out)]) == 2
+    message = capsys.readouterr().err.splitlines()[-1]
+    assert message.startswith(str(out)) and "No space left" in message
+    assert results_in(out) == before and not [*out.glob(".crosscohort-*"), *out.rglob("*.part")]
+
+
+def test_a_second_run_into_one_folder_is_refused(lab):
+    with alone_in(lab.folder / "out"), pytest.raises(InputError, match="Another run is writing to"):
+        run(lab.write(), lab.folder / "out")
+    assert run(lab.write(), lab.folder / "out").tasks["computed"]
+
+
+def test_only_granted_cores_are_used(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 64)
+    for name in GRANTS:
+        monkeypatch.delenv(name, raising=False)
+    assert [usable_cores(jobs) for jobs in (-1, 3, 99)] == [64, 3, 64]
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
+    assert [usable_cores(jobs) for jobs in (-1, 3, 99)] == [4, 3, 4]
+
+
+def test_a_task_waits_for_those_it_names_and_a_solver_is_built_once():
+    built = []
+    solver = Built(lambda size: built.append(size) or size, [Once(10)])
+    parts = {name: Task(pow, solver, power, place="thread") for power, name in enumerate("abc")}
+    assert Runner(jobs=2).gather([Task(lambda own: sum(own.values()), parts, place="here"), parts["b"]]) == [111, 10]
+    assert built == [10]
