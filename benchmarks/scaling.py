@@ -49,8 +49,11 @@ def measure(study, output, jobs):
 
 
 def workers(study, folder):
-    one, two, again = (measure(study, folder / name, jobs)[0] for name, jobs in (("a", 1), ("b", 2), ("b", 2)))
-    is_same = (folder / "a/metrics.csv").read_bytes() == (folder / "b/metrics.csv").read_bytes()
+    """In turns, and summed, since a machine's speed drifts."""
+    times = [measure(study, folder / str(turn), jobs)[0] for turn, jobs in enumerate((1, 2, 2, 1))]
+    one, two, again = (times[0] + times[3]) / 2, (times[1] + times[2]) / 2, measure(study, folder / "1", 2)[0]
+    is_same = len({path.read_bytes() for path in folder.glob("*/metrics.csv")}) == 1
+    print("One core, two, two, one:", *(f"{seconds:.0f} s" for seconds in times))
     print(f"One core {one:.0f} s, two {two:.0f} s: {one / two:.2f} times as fast. From the cache {again:.0f} s.")
     print(f"metrics.csv is {'the same' if is_same else 'NOT the same'}.")
     return is_same and one / two >= LEAST_GAIN

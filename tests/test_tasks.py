@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import pickle
+import re
 import signal
 import stat
 import subprocess
@@ -327,3 +328,21 @@ def test_a_task_waits_for_those_it_names_and_a_solver_is_built_once():
     parts = {name: Task(pow, solver, power, place="thread") for power, name in enumerate("abc")}
     assert Runner(jobs=2).gather([Task(lambda own: sum(own.values()), parts, place="here"), parts["b"]]) == [111, 10]
     assert built == [10]
+
+
+def test_the_manuals_slurm_recipe_with_a_stand_in_for_sbatch(lab):
+    recipe = re.search(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/clusters.md").read_text(), re.DOTALL)[
+        1
+    ]
+    (lab.folder / "recipe.py").write_text(recipe.replace("ib0", "lo").replace("=20", "=1").replace("3600", "90"))
+    for name, line in (
+        ("sbatch", 'cp "$1" job.sh; setsid bash job.sh >job.log 2>&1 & echo $!'),
+        ("scancel", 'kill -9 -- "-$1"'),
+    ):
+        (lab.folder / name).write_text(f"#!/bin/bash\n{line}\n")
+        (lab.folder / name).chmod(0o755)
+    run(lab.write(), lab.folder / "here", jobs=1)
+    path = os.environ | {"PATH": f"{lab.folder}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run([sys.executable, "recipe.py"], cwd=lab.folder, env=path, check=True, timeout=200)
+    assert results_in(lab.folder / "results") == results_in(lab.folder / "here")
+    assert re.search(r"#SBATCH -t 01:00:00.*tls://127.0.0.1", (lab.folder / "job.sh").read_text(), re.DOTALL)

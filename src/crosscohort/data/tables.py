@@ -205,9 +205,9 @@ class Table:
 
     def _present(self, name: str, spellings: Sequence[str], keep: str | None = None) -> pd.Series:
         text = self.text(name)
-        plain = text.map(plain_name)
+        plain = text.map({cell: plain_name(cell) for cell in text.unique()})
         codes = to_numbers(pd.Series(self.missing, dtype=str)).dropna()
-        declared = plain.isin(self.missing) | to_numbers(text).isin(codes)
+        declared = plain.isin(self.missing) | (len(codes) > 0 and to_numbers(text).isin(codes))
         return text[~(declared | (plain.isin(spellings) & (text != keep)))]
 
     def _refuse_thousands(self, name: str, found: pd.Series) -> None:
