@@ -8,10 +8,11 @@ from functools import partial
 from typing import Any
 
 import matplotlib.style
-from joblib import Parallel, delayed
+from joblib import delayed
 from matplotlib.figure import Figure
 
 from crosscohort.report.drawing import STYLE, to_files
+from crosscohort.tasks.local import workers
 
 WORTH_WORKERS = 8  # figures
 
@@ -29,7 +30,7 @@ class Gallery:
 
     def draw_all(self, jobs: int) -> None:
         calls = [delayed(_draw)(draw, self.simulated) for draw in self._wanted.values()]
-        for name, formats in zip(self._wanted, Parallel(jobs)(calls), strict=True):
+        for name, formats in zip(self._wanted, workers(jobs)(calls), strict=True):
             self.files |= {f"figures/{name}.{suffix}": content for suffix, content in formats.items()}
 
     def __len__(self) -> int:

@@ -13,6 +13,11 @@ from crosscohort.tasks.plan import Task, perform, perform_alone, results_of
 MOST_LOSSES = 3  # of workers, with no task finished between them
 
 
+def workers(jobs: int, backend: str = "loky", return_as: str = "generator") -> Parallel:
+    """With one set of options everywhere, joblib keeps its processes, which take seconds to start."""
+    return Parallel(jobs, backend, return_as, batch_size=1, mmap_mode="c")
+
+
 def run_locally(tasks: Sequence[Task], jobs: int) -> Iterator[tuple[Task, Any]]:
     """Results as they come. If a worker dies, what is not finished goes to new ones."""
     yield from _run([task for task in tasks if task.place == "thread"], perform, jobs, "threading")
@@ -37,7 +42,7 @@ def _run(tasks: list[Task], call: Callable[..., Any], jobs: int, backend: str) -
     calls = (delayed(_numbered)(number, call, task.work, results_of(task.given)) for number, task in enumerate(tasks))
     if not tasks:
         return
-    each = Parallel(jobs, backend, return_as="generator_unordered", batch_size=1, mmap_mode="c")(calls)
+    each = workers(jobs, backend, "generator_unordered")(calls)
     try:
         yield from ((tasks[number], result) for number, result in each)
     finally:
