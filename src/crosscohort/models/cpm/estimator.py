@@ -28,7 +28,9 @@ class CPM(ConnectomeRegressor):
     threshold : float or list of float
         A list is tuned by inner 5-fold cross-validation.
     statistic : "pearson" or "spearman"
+        The correlation between an edge and the outcome. Spearman's averages tied ranks.
     network : "combined" (positive minus negative), "positive" or "negative"
+        Whose strength the line is fitted to.
     partial : list of column names, optional
         The columns of `covariates` to hold fixed while selecting edges. By default, all that `fit` is given.
     masks : {"positive": (n_edges,), "negative": (n_edges,)}, optional

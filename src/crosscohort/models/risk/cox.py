@@ -28,6 +28,7 @@ class Cox(TableModel):
     oversample : bool
         Add ADASYN's synthetic cases. Risks are then calibrated on the real people, by inner cross-validation.
     impute : "conditional" or "neighbours"
+        A gap takes its mean given the person's other predictors, or the median of the 7 nearest training people.
     horizon : float, optional
         By default the cohort's, and outside a validation the median time.
     random_state : int

@@ -20,6 +20,7 @@ class Logistic(TableModel):
     Parameters
     ----------
     penalty : "ridge" or "none"
+        Whether the weights are shrunk. `C` is the inverse of the penalty.
     C : float or list of float
         A list is tuned by inner 5-fold cross-validation on the AUC.
     cutoff, oversample, impute, horizon, random_state

@@ -47,7 +47,9 @@ class Published(BaseEstimator):
     Parameters
     ----------
     coefficients : {column: float}
+        Each column must hold numbers, or yes and no.
     constant : float
+        Needed for a logistic formula, and with `means`; otherwise 0.
     baseline_survival : {time: float}, or one float for the `horizon`
         It makes the formula a Cox model.
     time_unit : str, optional

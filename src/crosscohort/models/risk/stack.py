@@ -19,7 +19,9 @@ class Stack(TableModel):
     Parameters
     ----------
     of : list of the names of two or more models
+        Clinical, connectome or published models, but no stack.
     learner : "logistic" or "svm"
+        The model that combines their scores.
     cutoff, horizon, random_state
         As for `Cox`.
     """

@@ -30,7 +30,9 @@ class SVM(TableModel):
     Parameters
     ----------
     kernel : "linear" or "rbf"
+        An RBF SVM takes at most 10,000 people, and gets no model file.
     loss : "hinge" or, with the linear kernel, "squared_hinge"
+        What a person inside the margin costs.
     C, gamma : float or list of float
         Lists are tuned by inner 5-fold cross-validation on the AUC, in a search that halves its stride.
     cutoff, oversample, impute, horizon, random_state
