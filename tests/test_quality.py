@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist, squareform
 
 from crosscohort import CPM, Cohort, InputError, limits, run, validate
 from crosscohort.cli import main
-from crosscohort.data import twins
+from crosscohort.data import alignment, twins
 from crosscohort.data.quality import likeness, outliers, qc_fc
 
 ROWS, COLUMNS = np.triu_indices(12, 1)
@@ -93,8 +93,8 @@ def abide(shared):
 def test_abides_sites_line_up_and_few_of_its_people_are_outliers(abide, shared):
     table = pd.read_table(shared / "data/abide/participants.tsv", dtype=str).set_index("participant_id")
     sites = table["site"][abide[1]].to_numpy()
-    means = [twins.pattern(abide[0], np.flatnonzero(sites == site)) for site in np.unique(sites)]
-    assert {twins.misalignment(ours, theirs) for ours in means for theirs in means} == {None}
+    means = [alignment.pattern(abide[0], np.flatnonzero(sites == site)) for site in np.unique(sites)]
+    assert {alignment.misalignment(ours, theirs) for ours in means for theirs in means} == {None}
     assert 0 < outliers(likeness(abide[0])).mean() < 0.02
 
 

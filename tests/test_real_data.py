@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from crosscohort import CPM, run
+from crosscohort.data.alignment import misalignment, pattern
 from crosscohort.data.connectomes import read_mask
 from crosscohort.data.edges import Layout, to_upper
-from crosscohort.data.twins import find_twins, misalignment, pattern
+from crosscohort.data.twins import find_twins
 from crosscohort.report.verdict import verdicts
 from crosscohort.stats.splits import each_split
 from crosscohort.study.file import read_study

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from crosscohort.errors import InputError
     from crosscohort.models.base.ukbb import load_base_model
     from crosscohort.models.cpm import CPM
-    from crosscohort.models.files import load_model
+    from crosscohort.models.fitted import load_model
     from crosscohort.models.kernel_ridge import KernelRidge
     from crosscohort.models.meta_matching import MetaMatching
     from crosscohort.models.risk.cox import Cox
@@ -61,7 +61,7 @@ _HOMES = {
     "load_base_model": "models.base.ukbb",
     "train_base_model": "api",
     "Results": "api",
-    "load_model": "models.files",
+    "load_model": "models.fitted",
     "run": "api",
     "validate": "api",
     "validate_at_site": "travel.sites",

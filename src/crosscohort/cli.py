@@ -138,7 +138,7 @@ def predict(
     extrapolate
         Predict even where a value lies far outside the training range.
     """
-    from crosscohort.models.files import load_model
+    from crosscohort.models.fitted import load_model
     from crosscohort.study.outputs import to_csv
     from crosscohort.travel.predicting import predict_file
 

@@ -22,7 +22,8 @@ from crosscohort.models.cpm import CPM
 from crosscohort.models.manifest import of_validation
 from crosscohort.stats.significance import with_q
 from crosscohort.tasks.runner import Runner
-from crosscohort.validation.assessment import Row, confounds_of, row
+from crosscohort.validation.assessment import Row, row
+from crosscohort.validation.confounds import confounds_of
 from crosscohort.validation.engine import Engine
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger

@@ -12,8 +12,9 @@ from pydantic import Field
 from scipy.stats import rankdata
 
 from crosscohort.analyses.contract import Analysis
-from crosscohort.data.cohort import ONE_SESSION, Cohort, exclusions
+from crosscohort.data.cohort import Cohort
 from crosscohort.data.edges import SIDES
+from crosscohort.data.exclusions import ONE_SESSION, exclusions
 from crosscohort.data.ids import session_among
 from crosscohort.data.twins import IDENTICAL, find_twins
 from crosscohort.errors import InputError, Problems, count, listed, some, suggest

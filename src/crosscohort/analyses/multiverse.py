@@ -12,7 +12,8 @@ import numpy as np
 from pydantic import Field
 
 from crosscohort.analyses.contract import OfModels, cross_validations
-from crosscohort.data.cohort import Cohort, exclusions
+from crosscohort.data.cohort import Cohort
+from crosscohort.data.exclusions import exclusions
 from crosscohort.data.filters import subgroup
 from crosscohort.data.ids import session_among
 from crosscohort.data.tables import column_key

@@ -1,15 +1,17 @@
 """A cohort: people, their features and outcome, and a record of who was left out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from crosscohort.data.atlas import Atlas
+from crosscohort.data.coercion import as_floats, as_labels, has_text
 from crosscohort.data.edges import Layout
+from crosscohort.data.exclusions import ONE_SESSION, Exclusion, exclusions, scan_scope
 from crosscohort.data.ids import in_order
 from crosscohort.data.outcomes import Duration, OutcomeKind, event_flags, event_times, split_events, unit_of_time
 from crosscohort.data.scans import Scans, spelt_alike
@@ -18,16 +20,6 @@ from crosscohort.errors import InputError, some
 from crosscohort.stats.survival import AT_ONCE, as_events, by_horizon, to_events
 
 _BY_PERSON = ("X", "y", "ids", "sites", "families", "centre_on", "battery", "sessions", "motion")
-ONE_SESSION = "there is only one session"
-
-
-class Exclusion(NamedTuple):
-    """`scope` is "study", or the one test or check that goes without this person."""
-
-    cohort: str
-    id: str
-    reason: str
-    scope: str = "study"
 
 
 @dataclass(eq=False, repr=False)
@@ -111,7 +103,7 @@ class Cohort:
         if self.y is None:
             self.role = "retest"
         self.outcome = self.outcome or str(getattr(self.y, "name", None) or "the outcome")
-        if isinstance(self.X, pd.DataFrame) and self.features is None and _has_text(self.X):
+        if isinstance(self.X, pd.DataFrame) and self.features is None and has_text(self.X):
             self.X, self.features = None, self.X
         if self.atlas is not None and not isinstance(self.atlas, Atlas):
             self.atlas = Atlas.of(self.atlas)
@@ -122,9 +114,9 @@ class Cohort:
         index = self._join_by_index()
         if self.features is not None:
             self.features = pd.DataFrame(self.features).reset_index(drop=True).infer_objects().rename(columns=str)
-            _floats(self.features.select_dtypes("number"), "features", ndim=2)
+            as_floats(self.features.select_dtypes("number"), "features", ndim=2)
             self.X = np.empty((len(self.features), 0)) if self.X is None else self.X
-        self.X = _floats(self.X, "X", ndim=2)
+        self.X = as_floats(self.X, "X", ndim=2)
         n_people = len(self.X)
         self.y = np.full(n_people, np.nan) if self.y is None else self.y
         if self.ids is None:
@@ -132,7 +124,7 @@ class Cohort:
         self.ids = np.array([str(identifier) for identifier in self.ids], dtype=str)
         table = pd.DataFrame(index=range(n_people)) if self.covariates is None else pd.DataFrame(self.covariates)
         self.covariates = table.reset_index(drop=True).infer_objects()
-        self.sites, self.families, self.sessions = map(_labels, (self.sites, self.families, self.sessions))
+        self.sites, self.families, self.sessions = map(as_labels, (self.sites, self.families, self.sessions))
         self.centre_on = None if self.centre_on is None else np.asarray(self.centre_on, dtype=bool)
         for name in (*_BY_PERSON, "covariates", "features"):
             if (given := getattr(self, name)) is not None and np.ndim(given) and len(given) != n_people:
@@ -200,7 +192,7 @@ class Cohort:
                     f"A battery is a DataFrame y of two or more tests, with '{self.higher_is_better}' among them."
                 )
             names = [self.higher_is_better, *sorted(self.y.columns.drop(self.higher_is_better), key=column_key)]
-            self.tests, self.battery = tuple(map(str, names)), _floats(self.y[names], "y", ndim=2).astype(float)
+            self.tests, self.battery = tuple(map(str, names)), as_floats(self.y[names], "y", ndim=2).astype(float)
             self.y = self.battery.sum(axis=1)  # NaN for whoever lacks a test; the component waits until they are out
         elif parts := split_events(self.y):
             if not isinstance(self.horizon, int | float | np.number) or not 0 < self.horizon < np.inf:
@@ -213,7 +205,7 @@ class Cohort:
         elif self.positive is not None or pd.api.types.infer_dtype(np.ravel(self.y)) == "boolean":
             self.kind, self.y = "binary", event_flags(np.ravel(self.y), self.positive, self.outcome)
         else:
-            self.y = _floats(self.y, "y", ndim=1).astype(float)
+            self.y = as_floats(self.y, "y", ndim=1).astype(float)
 
     @property
     def follow_up(self) -> Duration | None:
@@ -286,53 +278,8 @@ class Cohort:
         return rest
 
 
-def scan_scope(session: str) -> str:
-    return f"scans of session {session}"
-
-
-def exclusions(cohort: str, ids: Sequence[str], reasons: Any, scope: str = "study") -> list[Exclusion]:
-    """`reasons` is one for all, or one each."""
-    pairs = zip(ids, np.broadcast_to(reasons, len(ids)), strict=True)
-    return [Exclusion(cohort, str(identifier), str(reason), scope) for identifier, reason in pairs]
-
-
 def named_columns(cohort: Cohort) -> pd.DataFrame:
     """The columns that a formula may name, by id."""
     parts = [cohort.table] if cohort.features is not None or (cohort.feature_order and not cohort.layout) else []
     table = pd.concat([*parts, cohort.covariates], axis=1)
     return table.loc[:, ~table.columns.duplicated()].set_axis(cohort.ids)
-
-
-def design_matrix(covariates: pd.DataFrame) -> np.ndarray:
-    """Numbers as they are and a column per category, (n_people, n_columns); 0 where missing."""
-    if covariates.columns.empty:
-        return np.empty((len(covariates), 0))
-    return pd.get_dummies(covariates, dtype=float).to_numpy(dtype=float, na_value=0)
-
-
-def _has_text(table: pd.DataFrame) -> bool:
-    return any(pd.api.types.infer_dtype(column) in ("string", "categorical") for _, column in table.items())
-
-
-def _floats(given: Any, name: str, ndim: int) -> np.ndarray:
-    try:
-        values = np.asarray(given)
-        if values.dtype == object:
-            values = np.where(pd.isna(values), np.nan, values)
-        values = values.astype(np.float32 if values.dtype in (np.float16, np.float32) else float, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers: {error}.") from None
-    if values.ndim != ndim:
-        shape = ("(n_people,)", "(n_people, n_features)")[ndim - 1]
-        raise InputError(f"{name} must have shape {shape}; got {values.shape}.")
-    if any(np.isinf(values[start : start + 64]).any() for start in range(0, len(values), 64)):
-        raise InputError(f"{name} has infinite values. Use NaN for what is missing.")
-    return values
-
-
-def _labels(given: Any) -> np.ndarray | None:
-    """As text, with '' for missing. One gap turns a column of whole numbers into floats, so 1.0 is '1'."""
-    if given is None:
-        return None
-    text = [f"{label:.15g}" if isinstance(label, float | np.floating) else str(label) for label in given]
-    return np.where(pd.isna(np.array(list(given), dtype=object)), "", np.array(text, dtype=str))

@@ -131,3 +131,10 @@ class Encoding:
             else:
                 raise InputError(f"'{name}' should hold numbers, but has {some(table[name].dropna().unique())}.")
         return np.array(columns, dtype=float).reshape(len(columns), len(table)).T
+
+
+def design_matrix(covariates: pd.DataFrame) -> np.ndarray:
+    """Numbers as they are and a column per category, (n_people, n_columns); 0 where missing."""
+    if covariates.columns.empty:
+        return np.empty((len(covariates), 0))
+    return pd.get_dummies(covariates, dtype=float).to_numpy(dtype=float, na_value=0)

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from crosscohort.data import edges
-from crosscohort.data.cohort import Exclusion
-from crosscohort.data.edges import Layout
+from crosscohort.data.edges import Layout, to_upper
+from crosscohort.data.exclusions import Exclusion
+from crosscohort.data.fisher import to_model_scale
+from crosscohort.data.gaps import mark_missing_nodes
 
 AT_A_TIME = 256  # people
 
@@ -50,10 +51,10 @@ class StreamedEdges:
 
     def __getitem__(self, people: np.ndarray) -> np.ndarray:
         found = np.empty((len(people), self.shape[1]), dtype=np.float32)
-        order = edges.to_upper(np.arange(self.shape[1]), str(self.layout.edge_order))
+        order = to_upper(np.arange(self.shape[1]), str(self.layout.edge_order))
         for own, person in zip(found, people, strict=True):
-            edges.to_model_scale(self._stored(person), self.layout.values).take(order, out=own, mode="clip")
-        edges.mark_missing_nodes(found, self.layout.values)
+            to_model_scale(self._stored(person), self.layout.values).take(order, out=own, mode="clip")
+        mark_missing_nodes(found, self.layout.values)
         return found
 
 

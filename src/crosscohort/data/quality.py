@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 
 from crosscohort.data.atlas import COORDINATES
 from crosscohort.data.cohort import Cohort
-from crosscohort.data.edges import absent_nodes
+from crosscohort.data.gaps import absent_nodes
 from crosscohort.stats.missing import column_blocks, column_means
 from crosscohort.stats.significance import LEVEL
 

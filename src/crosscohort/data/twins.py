@@ -1,4 +1,4 @@
-"""What connectomes reveal of each other: one person entered twice, or cohorts whose edges do not line up."""
+"""One person entered twice, as their connectomes reveal."""
 
 import numpy as np
 from scipy import stats
@@ -8,7 +8,6 @@ from crosscohort.stats.missing import column_blocks, column_means
 ONE_PERSON, IDENTICAL = 0.8, 0.9999
 FEWEST_FEATURES = 45  # with fewer, strangers reach ONE_PERSON by chance
 MOST_SCANS = 10  # whoever resembles more shares a site or a pattern with them, not a brain
-ALIGNED = 0.5  # any two ABIDE sites reach 0.7; another triangle gives 0, and Schaefer's other order about 0.25
 AT_A_TIME = 5000  # people
 LIKELIER = 3  # than chance: two labs may both number their patients first, and so pair alike strangers
 
@@ -59,21 +58,3 @@ def identify_each_other(X: np.ndarray, others: np.ndarray, rows: np.ndarray, oth
         return False
     n_found = np.sum(_resemblance(X, others, rows).argmax(axis=1) == other_rows)
     return bool(stats.binom.sf(n_found - 1, len(rows), min(LIKELIER / len(others), 1)) < 1e-4)
-
-
-def pattern(X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray | None:
-    """The mean connectome of those rows, or of all, if it stands clear of the noise."""
-    if X.shape[1] < FEWEST_FEATURES:
-        return None
-    mean, squares, n_known = np.empty(X.shape[1], X.dtype), 0.0, 0
-    for block in column_blocks(X):
-        own = X[:, block] if rows is None else X[rows, block]
-        mean[block] = column_means(own, 0)
-        squares, n_known = squares + np.nansum((own - mean[block]) ** 2), n_known + (~np.isnan(own)).sum()
-    return mean if mean.var() * n_known * len(own) > 5 * squares else None
-
-
-def misalignment(ours: np.ndarray | None, theirs: np.ndarray | None) -> float | None:
-    """The correlation of two patterns, if both are there and they are not the same."""
-    r = 1.0 if ours is None or theirs is None else float(np.corrcoef(ours, theirs)[0, 1])
-    return r if r < ALIGNED else None

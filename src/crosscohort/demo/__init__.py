@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from crosscohort.data.edges import SIDES, mask_text
-from crosscohort.data.simulate import Simulation, simulate_sites
-from crosscohort.data.simulate_attention import simulate_attention
-from crosscohort.data.simulate_cognition import simulate_cognition
-from crosscohort.data.simulate_psychosis import simulate_psychosis
+from crosscohort.data.simulate import Simulation
+from crosscohort.data.simulate.attention import simulate_attention
+from crosscohort.data.simulate.cognition import simulate_cognition
+from crosscohort.data.simulate.psychosis import simulate_psychosis
+from crosscohort.data.simulate.sites import simulate_sites
 from crosscohort.errors import InputError, some, suggest
 
 

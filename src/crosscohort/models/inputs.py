@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import squareform
 
-from crosscohort.data import edges
+from crosscohort.data.alignment import ALIGNED
+from crosscohort.data.edges import Layout, count_nodes, from_matrix, to_upper
 from crosscohort.data.features import COMMON, Encoding, columns_of, is_among
+from crosscohort.data.fisher import refuse_r_as_z, to_model_scale
+from crosscohort.data.gaps import mark_missing_nodes
 from crosscohort.data.nodes import are_renamed, first_conflict
-from crosscohort.data.twins import ALIGNED, FEWEST_FEATURES
+from crosscohort.data.twins import FEWEST_FEATURES
 from crosscohort.errors import InputError, some
 from crosscohort.stats.missing import column_means
 
@@ -110,15 +113,15 @@ def as_edges(given: Given, manifest: Manifest) -> np.ndarray:
         raise InputError(f"Say what X holds, with values= one of {some(allowed)}.")
     if X.ndim == 3 and X.shape[1] == X.shape[2]:
         if values == "z":
-            edges.refuse_r_as_z(X)
-        X, edge_order = np.array([edges.from_matrix(matrix) for matrix in X]), "upper"
+            refuse_r_as_z(X)
+        X, edge_order = np.array([from_matrix(matrix) for matrix in X]), "upper"
     if X.ndim != 2 or X.shape[1] != n_edges:
         raise InputError(f"The model takes {n_edges:,} edges a person, {_of_atlas(manifest)}; got shape {X.shape}.")
     edge_order = edge_order or ("upper" if manifest["edge_order"] == "upper" else None)
     if edge_order not in ("upper", "lower"):
         raise InputError("Say which triangle X holds, with edge_order='upper' or 'lower'.")
-    X = edges.to_upper(edges.to_model_scale(X, values), edge_order)
-    edges.mark_missing_nodes(X, values)
+    X = to_upper(to_model_scale(X, values), edge_order)
+    mark_missing_nodes(X, values)
     if np.isnan(X).all(axis=1).any():
         raise InputError(f"Row {np.isnan(X).all(axis=1).argmax()} of X has no edges to predict from.")
     return X
@@ -126,10 +129,10 @@ def as_edges(given: Given, manifest: Manifest) -> np.ndarray:
 
 def _of_atlas(manifest: Manifest) -> str:
     name = (manifest["atlas"] or {}).get("name")
-    return f"of {edges.count_nodes(manifest['n_features'])} nodes" + f" (the atlas {name})" * bool(name)
+    return f"of {count_nodes(manifest['n_features'])} nodes" + f" (the atlas {name})" * bool(name)
 
 
-def in_model_order(X: np.ndarray, layout: edges.Layout, manifest: Manifest, pattern: np.ndarray | None) -> np.ndarray:
+def in_model_order(X: np.ndarray, layout: Layout, manifest: Manifest, pattern: np.ndarray | None) -> np.ndarray:
     """A cohort's edges, with its nodes in the model's order where both name them."""
     ours, theirs = manifest["labels"] * bool(manifest["values"]), list(layout.node_names or ())
     if not manifest["values"] and pattern is None:

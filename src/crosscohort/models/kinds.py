@@ -7,12 +7,11 @@ from crosscohort.models.kernel_ridge import KernelRidge
 from crosscohort.models.meta_matching import MetaMatching
 from crosscohort.models.risk.cox import Cox
 from crosscohort.models.risk.logistic import Logistic
-from crosscohort.models.risk.napls import Napls2, Napls2Short
+from crosscohort.models.risk.napls import BUILT_IN
 from crosscohort.models.risk.published import Published
 from crosscohort.models.risk.stack import Stack
 from crosscohort.models.risk.svm import SVM
 
-BUILT_IN: dict[str, type[Published]] = {"napls2": Napls2, "napls2-short": Napls2Short}
 KINDS: dict[str, Any] = {
     "cpm": CPM,
     "kernel_ridge": KernelRidge,

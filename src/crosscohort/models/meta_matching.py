@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from crosscohort.data.alignment import misalignment, pattern
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.tables import column_key
-from crosscohort.data.twins import misalignment, pattern
 from crosscohort.errors import InputError, suggest
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.ukbb import load_base_model

@@ -8,7 +8,7 @@ import numpy as np
 from crosscohort.data.outcomes import Duration
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.container import Arrays
-from crosscohort.models.kinds import KINDS
+from crosscohort.models.kinds import KINDS, kind_of
 from crosscohort.models.risk.base import RiskModel
 from crosscohort.models.risk.calibrated import Calibrated
 from crosscohort.models.risk.published import Formula, Published
@@ -16,7 +16,13 @@ from crosscohort.models.risk.published import Formula, Published
 
 def inner(estimator: Any) -> Any:
     """The fitted estimator of the kind that the user named."""
-    return estimator.source if isinstance(estimator, Formula) else getattr(estimator, "estimator_", estimator)
+    if isinstance(estimator, Formula):
+        return estimator.source
+    return estimator.estimator_ if isinstance(estimator, Calibrated) else estimator
+
+
+def kind_of_fitted(estimator: Any) -> str | None:
+    return kind_of(inner(estimator))
 
 
 def take_apart(estimator: Any) -> tuple[dict[str, Any], Arrays]:

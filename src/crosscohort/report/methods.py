@@ -8,7 +8,7 @@ import numpy as np
 
 from crosscohort.analyses.maps.haufe import FITS_PER_PERMUTATION, MOST_FITS
 from crosscohort.errors import count, listed
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.models.risk.calibrated import Calibrated
 from crosscohort.report.cpm import methods as cpm
 from crosscohort.report.lookup import permutes_tested, with_outcome

@@ -10,7 +10,7 @@ import pandas as pd
 from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.features import Encoding, columns_of
 from crosscohort.errors import InputError, count
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.sharing.summary import ModelCard, Outcome, ScaleName, Score, Summary
 from crosscohort.stats.disclosure import FEW_VALUES, FEWEST, any_small, coarse, n_groups
 from crosscohort.stats.heldrisks import HeldRisks

@@ -10,7 +10,7 @@ from scipy.special import expit, logit, ndtri
 
 from crosscohort.data.features import is_among
 from crosscohort.errors import InputError
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.models.risk.base import DECILES
 from crosscohort.models.risk.calibration import RAREST
 from crosscohort.sharing.summarising import numeric_where_asked

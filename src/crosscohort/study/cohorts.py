@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.data.cohort import Cohort
-from crosscohort.data.edges import mark_missing_nodes, too_sparse
+from crosscohort.data.gaps import mark_missing_nodes, too_sparse
 from crosscohort.data.outcomes import event_flags, event_times, value_keys
 from crosscohort.data.population import Population, pieces
 from crosscohort.data.tables import column_key

@@ -12,7 +12,7 @@ from crosscohort.data.filters import Rule
 from crosscohort.data.images.cache import ImageCache
 from crosscohort.data.text import read_text
 from crosscohort.errors import InputError, Problems, suggest
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.models.kinds import KINDS, kind_of
 from crosscohort.models.risk.published import Published
 from crosscohort.private import CACHE

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.data.atlas import Atlas, read_atlas
-from crosscohort.data.cohort import Exclusion, exclusions, scan_scope
 from crosscohort.data.connectomes import read_connectomes
 from crosscohort.data.connectomes.storage import Connectomes, Storage
+from crosscohort.data.exclusions import Exclusion, exclusions, scan_scope
 from crosscohort.data.filters import Rule, reasons_to_leave_out, wording
 from crosscohort.data.images.motion import MEASURED, MOST_MOTION, objection
 from crosscohort.data.images.pipeline import Imaging

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from crosscohort.data.cohort import Cohort, Exclusion, named_columns
+from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.connectomes import read_connectome
+from crosscohort.data.exclusions import Exclusion
 from crosscohort.data.tables import USUAL_ID, Table
 from crosscohort.errors import InputError, Problems, count, listed, some
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.models.inputs import Given
 from crosscohort.sharing.templates import adapt
 from crosscohort.study.cohorts import read_cohort

@@ -9,7 +9,7 @@ from crosscohort.api import Results, in_a_frame
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.text import checksum
 from crosscohort.errors import InputError, Problems
-from crosscohort.models.files import FittedModel, load_model
+from crosscohort.models.fitted import FittedModel, load_model
 from crosscohort.sharing.pooling import Pool, pool_summaries, refuse_unlike
 from crosscohort.sharing.summarising import summarise
 from crosscohort.sharing.summary import TYPE, Summary, read_summary

@@ -9,19 +9,18 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from crosscohort.data.cohort import design_matrix
 from crosscohort.models.contract import UNINFORMED
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.significance import permutation_p
 from crosscohort.stats.splits import TRAIN_ONLY
+from crosscohort.validation.confounds import Confound
 from crosscohort.validation.engine import Engine
-from crosscohort.validation.enrolment import FEWEST_TO_TEST, FEWEST_TO_TRAIN, POOLED
+from crosscohort.validation.enrolment import FEWEST_TO_TRAIN, POOLED
 from crosscohort.validation.estimates import METRICS, Estimate, Scores, SiteScores, difference, over_repeats, run_scores
 from crosscohort.validation.solvers import LeastSquares
 from crosscohort.validation.trials import Trial
 
 Row = dict[str, Any]
-ALL_CONFOUNDS = "all confounds"
 MOST_LEVELS = 6  # a number with more values is cut into thirds
 
 
@@ -104,7 +103,7 @@ class Assessment:
         null = np.empty(0) if permuted is None else over_repeats(permuted[..., 0], self.engine.trial.kind, axis=1)
         return self._with_p(self.names[0], self.scores.estimate(self.names[0]), null)
 
-    def holding_fixed(self, confound: "Confound") -> Estimate:
+    def holding_fixed(self, confound: Confound) -> Estimate:
         """The deciding score of an external test with the confound held fixed; the residuals are permuted."""
         rows, name = scored_rows(self.engine.trial, confound.present), self.names[0]
         columns, null = confound.columns[rows], np.empty(0)
@@ -124,7 +123,7 @@ class Assessment:
             "external_sites": self.external_sites(),
         }
 
-    def checks(self, confounds: list["Confound"]) -> dict[str, Any]:
+    def checks(self, confounds: list[Confound]) -> dict[str, Any]:
         return {"confounds": self.confounds(confounds), "subgroups": self.subgroups()}
 
     def _metrics(self, permuted: np.ndarray | None) -> tuple[list[Row], np.ndarray]:
@@ -187,7 +186,7 @@ class Assessment:
         """The predictions of a linear model of these columns."""
         return engine.predict(LeastSquares(columns), present)[0]
 
-    def confounds(self, confounds: list["Confound"]) -> Iterator[Row]:
+    def confounds(self, confounds: list[Confound]) -> Iterator[Row]:
         """The deciding metric, among those who have the confound: as it is, of the confound alone, and held fixed."""
         name = self.names[0]
         for confound in confounds:
@@ -242,42 +241,6 @@ def _levels(column: pd.Series) -> pd.Categorical:
     ranges = column.groupby(np.where(column.isna(), np.nan, thirds)).agg(["min", "max"])
     names = [f"{low:.4g} to {high:.4g}" for low, high in ranges.to_numpy()]
     return pd.Categorical.from_codes(np.where(column.isna(), -1, ranges.index.searchsorted(thirds)), names)
-
-
-@dataclass(frozen=True)
-class Confound:
-    """columns : (n_people, n_columns); present : (n_people,) who has them; alone : their linear model, if any."""
-
-    name: str
-    columns: np.ndarray
-    present: np.ndarray
-    alone: HeldOut | None
-
-
-def confounds_of(engine: Engine, predict: Callable[[Engine, np.ndarray, np.ndarray], HeldOut]) -> list[Confound]:
-    """Each confound, and all together, where enough people have them."""
-    trial, names, found = engine.trial, engine.protocol.confounds, []
-    sets = {name: [name] for name in names} | ({ALL_CONFOUNDS: names} if len(names) > 1 else {})
-    for name, members in sets.items():
-        table = trial.covariates[members]
-        present = table.notna().all(axis=1).to_numpy()
-        folds = trial.folds[:, present]
-        n_train = present.sum() - max(np.bincount(own[own >= 0], minlength=1).max() for own in folds)
-        n_train = np.inf if trial.is_test_only else n_train
-        if min(n_train, (trial.scored & present).sum()) >= FEWEST_TO_TEST and (folds >= 0).any(axis=1).all():
-            columns = design_matrix(table)
-            alone = None
-            if not trial.is_test_only and _can_predict(trial, columns, present):
-                alone = predict(engine, columns, present)
-            found.append(Confound(name, columns, present, alone))
-    return found
-
-
-def _can_predict(trial: Trial, columns: np.ndarray, present: np.ndarray) -> bool:
-    """Whether some column varies both in the training cohort and within a tested site."""
-    table, tested = pd.DataFrame(columns), present & trial.scored
-    in_training = table[present & (np.arange(len(table)) < len(trial.cohorts[0]))].nunique() > 1
-    return bool((in_training & (table[tested].groupby(trial.sites[tested]).nunique() > 1).any()).any())
 
 
 def baselines(engine: Engine) -> Iterator[Row]:

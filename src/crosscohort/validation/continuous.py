@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from crosscohort.models import routing
-from crosscohort.validation.assessment import Assessment, baselines, companion_rows, comparisons, confounds_of
+from crosscohort.validation.assessment import Assessment, baselines, companion_rows, comparisons
+from crosscohort.validation.confounds import confounds_of
 from crosscohort.validation.engine import Engine
 from crosscohort.validation.findings import Ledger
 from crosscohort.validation.solvers import solving

@@ -12,7 +12,8 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from crosscohort.data.cohort import Cohort, design_matrix
+from crosscohort.data.cohort import Cohort
+from crosscohort.data.features import design_matrix
 from crosscohort.data.tables import column_key
 from crosscohort.data.twins import find_twins
 from crosscohort.errors import InputError, Problems, count, some, suggest

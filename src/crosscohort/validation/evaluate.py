@@ -11,11 +11,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from threadpoolctl import threadpool_limits
 
-from crosscohort.data.cohort import Cohort, design_matrix
+from crosscohort.data.cohort import Cohort
+from crosscohort.data.features import design_matrix
 from crosscohort.data.outcomes import OutcomeKind
 from crosscohort.errors import InputError, Problems, some
 from crosscohort.models import routing
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.models.manifest import of_validation
 from crosscohort.models.risk.published import Published
 from crosscohort.tasks.plan import Once, Task

@@ -11,7 +11,7 @@ import pandas as pd
 from crosscohort.data.atlas import Atlas
 from crosscohort.data.outcomes import Duration, OutcomeKind
 from crosscohort.models.base.model import BaseModel
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.validation.protocol import Protocol
 
 TRIAL = ["train", "test", "scheme"]

@@ -11,11 +11,12 @@ from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import COMMON, Encoding, columns_of, is_among
 from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, count, listed
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.models.manifest import of_training
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.missing import column_means
-from crosscohort.validation.assessment import Assessment, confounds_of, row
+from crosscohort.validation.assessment import Assessment, row
+from crosscohort.validation.confounds import confounds_of
 from crosscohort.validation.engine import Engine, require_finite
 from crosscohort.validation.enrolment import adjusted_outcome
 from crosscohort.validation.findings import Findings, Ledger

@@ -8,7 +8,7 @@ import pandas as pd
 
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.quality import quality_tables
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.stats.significance import q_values
 from crosscohort.stats.survival import AT_ONCE, as_events, overall_rate, status_at
 from crosscohort.validation.enrolment import Enrolled

@@ -7,13 +7,14 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from scipy import stats
 
+from crosscohort.data.alignment import ALIGNED, misalignment, pattern
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import COMMON, Encoding, columns_of, shares
 from crosscohort.data.ids import canonical
 from crosscohort.data.nodes import first_conflict
 from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
-from crosscohort.data.twins import ALIGNED, FEWEST_FEATURES, identify_each_other, misalignment, pattern
+from crosscohort.data.twins import FEWEST_FEATURES, identify_each_other
 from crosscohort.errors import InputError, some
 from crosscohort.stats.survival import as_events
 

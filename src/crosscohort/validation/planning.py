@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from crosscohort.data.cohort import Cohort, Exclusion, exclusions
+from crosscohort.data.cohort import Cohort
+from crosscohort.data.exclusions import Exclusion, exclusions
 from crosscohort.data.twins import find_twins
 from crosscohort.errors import InputError, Problems, count
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, codes, deal_folds, exchangeable, random_splits

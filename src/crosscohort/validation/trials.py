@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from crosscohort.data.cohort import Cohort, Exclusion
+from crosscohort.data.cohort import Cohort
+from crosscohort.data.exclusions import Exclusion
 from crosscohort.validation.enrolment import FEWEST_TO_TEST, Enrolled
 from crosscohort.validation.pairing import respelt
 from crosscohort.validation.solvers import joined

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from crosscohort.data import edges
 from crosscohort.data.connectomes.files import read_files
 from crosscohort.data.connectomes.matrices import read_matrix
 from crosscohort.data.connectomes.runs import Run, align, assemble
 from crosscohort.data.connectomes.stacks import read_stack
 from crosscohort.data.connectomes.storage import Connectomes, Storage
-from crosscohort.data.edges import Layout
+from crosscohort.data.edges import Layout, from_matrix
+from crosscohort.data.fisher import refuse_z_twice
 from crosscohort.data.nodes import are_renamed, first_conflict
 from crosscohort.data.people import People
 from crosscohort.data.templates import FIELD
@@ -26,7 +26,7 @@ def read_connectomes(storage: Storage, people: People, wanted: np.ndarray) -> Co
     if found.layout.values == "z" and isinstance(found.edges, np.ndarray):
         problems = Problems()
         with problems.gather(storage.source):
-            edges.refuse_z_twice(found.edges)
+            refuse_z_twice(found.edges)
         problems.raise_any()
     store = str((storage.folder / storage.source).resolve()) if fields <= {"id", "session"} else None
     return found._replace(layout=replace(found.layout, store=store, node_names=_names(found.layout, storage)))
@@ -55,7 +55,7 @@ def read_mask(path: Path, layout: Layout) -> np.ndarray:
     with problems.gather(str(path)):
         if not names and len(matrix.values) != layout.n_nodes:
             raise InputError(f"the mask has {len(matrix.values)} nodes, but the connectomes have {layout.n_nodes}.")
-        mask = np.nan_to_num(align(edges.from_matrix(matrix.values), matrix.labels, names, layout.n_nodes))
+        mask = np.nan_to_num(align(from_matrix(matrix.values), matrix.labels, names, layout.n_nodes))
         if len(np.unique(mask[mask != 0])) != 1:
             raise InputError("a mask must hold 1 for the edges of its network, and 0 for the others.")
     problems.raise_any()

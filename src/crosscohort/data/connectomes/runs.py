@@ -7,11 +7,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from crosscohort.data import edges
 from crosscohort.data.atlas import Atlas
 from crosscohort.data.connectomes.matrices import Matrix
 from crosscohort.data.connectomes.storage import Storage
-from crosscohort.data.edges import Layout
+from crosscohort.data.edges import Layout, count_nodes, from_matrix
+from crosscohort.data.fisher import R_NOT_Z, scale_of, to_model_scale
+from crosscohort.data.gaps import too_sparse
 from crosscohort.data.nodes import Labels, are_renamed
 from crosscohort.errors import InputError, Problems, some
 from crosscohort.limits import require_nodes
@@ -33,8 +34,8 @@ class Run(NamedTuple):
         problems = Problems()
         with problems.gather(place):
             require_nodes(len(matrix.values))
-            own = edges.from_matrix(matrix.values).astype(np.float32)
-            return cls(place, own, matrix.labels, matrix.scale or edges.scale_of(matrix.values))
+            own = from_matrix(matrix.values).astype(np.float32)
+            return cls(place, own, matrix.labels, matrix.scale or scale_of(matrix.values))
         raise InputError(*problems.found)
 
 
@@ -50,7 +51,7 @@ def assemble(people: list[list[Run]], storage: Storage) -> tuple[np.ndarray, Lay
         scaled = np.empty((len(own), stacked.shape[1]), dtype=np.float32)
         for place, run in enumerate(own):
             with problems.gather(run.place):
-                scaled[place] = edges.to_model_scale(align(run.edges, run.labels, names, n_nodes), values)
+                scaled[place] = to_model_scale(align(run.edges, run.labels, names, n_nodes), values)
         if not problems.found:
             stacked[row] = scaled[0] if len(own) == 1 else _mean(scaled, Layout(n_nodes, values), storage)
         own.clear()
@@ -61,7 +62,7 @@ def assemble(people: list[list[Run]], storage: Storage) -> tuple[np.ndarray, Lay
 
 def _mean(runs: np.ndarray, layout: Layout, storage: Storage) -> np.ndarray:
     """Over the runs that cover enough. If none does, one of them stands for all, and is left out in its turn."""
-    enough = edges.too_sparse(runs, layout, storage.max_missing_nodes) == ""
+    enough = too_sparse(runs, layout, storage.max_missing_nodes) == ""
     return column_means(runs[enough]) if enough.any() else runs[0]
 
 
@@ -76,7 +77,7 @@ def _scale(runs: Sequence[Run], storage: Storage) -> str:
     if said == "z" and shown["r"]:
         bounded = [run.place for run in runs if run.scale == "r" and not (np.abs(run.edges) > 1.001).any()]
         if len(bounded) == len(runs):
-            raise InputError(f"{storage.source}: {edges.R_NOT_Z}")
+            raise InputError(f"{storage.source}: {R_NOT_Z}")
         if bounded and len(shown["r"]) < len(runs):
             raise InputError(
                 f"Unlike the other connectomes, {some(bounded, 3)} seem to hold r. Store all as r, or as z."
@@ -97,10 +98,7 @@ def _by_number(labelled: list[Labels], atlas: Atlas | None) -> dict[Labels, Labe
 
 def _nodes(runs: Sequence[Run], atlas: Atlas | None) -> tuple[Labels | None, int]:
     """The order that labelled runs are brought into: the atlas's if it has their labels, else the fullest run's."""
-    sizes, times = (
-        [edges.count_nodes(len(run.edges)) for run in runs],
-        Counter(run.labels for run in runs if run.labels),
-    )
+    sizes, times = ([count_nodes(len(run.edges)) for run in runs], Counter(run.labels for run in runs if run.labels))
     used, names = set().union(*times), None
     if used and atlas and all(set(own) <= set(atlas.names) or are_renamed(own, atlas.names) for own in times):
         names = atlas.names
@@ -120,7 +118,7 @@ def align(own: np.ndarray, labels: Labels | None, names: Labels | None, n_nodes:
         aligned = np.full(n_nodes * (n_nodes - 1) // 2, np.nan, dtype=np.float32)
         aligned[_places(labels, names)] = own
         return aligned
-    if (n_own := edges.count_nodes(len(own))) != n_nodes:
+    if (n_own := count_nodes(len(own))) != n_nodes:
         raise InputError(
             f"{n_own} nodes, but the other connectomes have {n_nodes}. Use one atlas and one layout, and write a "
             "missing node as NaN."

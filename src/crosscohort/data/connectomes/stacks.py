@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crosscohort.data import edges, ids
+from crosscohort.data import ids
 from crosscohort.data.connectomes import arrays
 from crosscohort.data.connectomes.grids import read_grid
 from crosscohort.data.connectomes.matrices import Matrix, as_labels
 from crosscohort.data.connectomes.runs import Run, assemble
 from crosscohort.data.connectomes.storage import Connectomes, Storage
-from crosscohort.data.edges import Layout
+from crosscohort.data.edges import Layout, count_nodes, fills_triangle
+from crosscohort.data.gaps import refuse_wrong_order
 from crosscohort.data.people import People
 from crosscohort.data.population import AT_A_TIME, StreamedEdges
 from crosscohort.data.text import file_and_part
@@ -87,7 +88,7 @@ def people_first(stack: Stack, n_listed: int) -> np.ndarray:
     side = round(stored.shape[1] ** 0.5)
     if stored.ndim == 2 and side > 2 and side**2 == stored.shape[1]:  # whole matrices, flattened as by FSLNets?
         matrices = stored.reshape(-1, side, side)
-        if not edges.fills_triangle(side**2) or not any(map(_asymmetry, matrices[:AT_A_TIME])):
+        if not fills_triangle(side**2) or not any(map(_asymmetry, matrices[:AT_A_TIME])):
             return matrices
     return stored
 
@@ -135,10 +136,10 @@ def _of_vectors(stack: Stack, rows: np.ndarray, storage: Storage) -> tuple[Any, 
     problems.raise_any()
     assert values and order
     with problems.gather(str(stack.path)):
-        require_nodes(n_nodes := edges.count_nodes(stack.stored.shape[1]))
+        require_nodes(n_nodes := count_nodes(stack.stored.shape[1]))
         layout = Layout(n_nodes, values, order, as_labels(stack.labels, n_nodes))
         streamed = StreamedEdges(stack.stored, layout, rows)
-        edges.refuse_wrong_order(streamed.with_gaps(), order)
+        refuse_wrong_order(streamed.with_gaps(), order)
         if storage.may_stream and streamed.is_on_disk:
             return streamed, layout
         storage.require_room(*streamed.shape)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from crosscohort.data.alignment import pattern
 from crosscohort.data.population import AT_A_TIME, Population
-from crosscohort.data.twins import pattern
 from crosscohort.errors import InputError, Problems, count, some
 from crosscohort.models.base.model import BaseModel, Layer, Stage, prepare
 from crosscohort.models.kernel_ridge import ALPHAS, RidgeSolver, correlation_kernel

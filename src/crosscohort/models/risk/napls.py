@@ -116,3 +116,6 @@ class Napls2Short(Napls2):
         "p1_p2": 0.34883645,
         "gfs_decline": 0.20635307,
     }
+
+
+BUILT_IN: dict[str, type[Published]] = {"napls2": Napls2, "napls2-short": Napls2Short}

@@ -10,7 +10,7 @@ import numpy as np
 from markupsafe import Markup
 
 from crosscohort.errors import count, listed
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.models.risk.napls import Napls2
 from crosscohort.report.calculator import napls
 from crosscohort.report.calculator.arithmetic import risk_lines, scorer

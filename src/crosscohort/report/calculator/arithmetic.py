@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.models.risk.published import Published, as_numbers
 
 

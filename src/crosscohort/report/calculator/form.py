@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.models.inputs import MOST_OVERSHOOT
 from crosscohort.models.risk.napls import Napls2
 from crosscohort.report.calculator import napls

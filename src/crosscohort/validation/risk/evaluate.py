@@ -9,11 +9,12 @@ import numpy as np
 
 from crosscohort.errors import count
 from crosscohort.models import routing
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.tasks.plan import Once, Task
 from crosscohort.tasks.runner import Runner
-from crosscohort.validation.assessment import confounds_of, score_groups
+from crosscohort.validation.assessment import score_groups
+from crosscohort.validation.confounds import confounds_of
 from crosscohort.validation.findings import Ledger
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.risk import scoring

@@ -9,7 +9,7 @@ from scipy import stats
 
 from crosscohort.data.cohort import Cohort
 from crosscohort.models import routing
-from crosscohort.models.files import FittedModel
+from crosscohort.models.fitted import FittedModel
 from crosscohort.stats.significance import q_values
 from crosscohort.tasks.plan import Once, Task
 from crosscohort.validation.assessment import Row

@@ -1,18 +1,12 @@
-"""Simulated connectomes with a known answer."""
-
-from typing import NamedTuple
+"""A simulated cohort from several sites."""
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
+from crosscohort.data.simulate import Simulation
+
 NETWORKS = ("visual", "somatomotor", "attention", "limbic", "control", "default")
-
-
-class Simulation(NamedTuple):
-    people: pd.DataFrame
-    edges: np.ndarray  # (n_people, n_edges) Fisher z, upper triangle
-    nodes: pd.DataFrame
 
 
 def simulate_sites(site_sizes: dict[str, int], rng: Generator, n_nodes: int = 60) -> Simulation:

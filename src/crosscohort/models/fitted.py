@@ -1,0 +1,214 @@
+"""A finished model, and what it predicts for new people."""
+
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.data import alignment
+from crosscohort.data.cohort import Cohort, named_columns
+from crosscohort.data.features import Encoding, columns_of
+from crosscohort.data.outcomes import Duration, unit_of_time
+from crosscohort.errors import InputError, nearest, some
+from crosscohort.models import inputs, manifest, storage
+from crosscohort.models.files import ModelFile
+from crosscohort.models.inputs import Given
+from crosscohort.models.risk.napls import BUILT_IN
+from crosscohort.models.risk.published import Formula
+
+
+class FittedModel(ModelFile):
+    """A finished model, from `load_model` or from the `models` of a run's results.
+
+    Attributes
+    ----------
+    estimator : scikit-learn estimator
+        The fitted object itself.
+    manifest : dict
+        What it was trained on, what it reads, and how it did in its tests.
+    checksum : str
+        What tells this model from any other, and stays the same in every release.
+    """
+
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        cohort: Cohort,
+        y: np.ndarray,
+        adjust_for: Sequence[str] = (),
+        encoding: Encoding | None = None,
+        bases: Sequence[Self] = (),
+    ) -> Self:
+        """`y` is what it was fitted to, and `encoding` is for a model that reads the cohort's table."""
+        about = manifest.of_outcome(storage.kind_of_fitted(estimator), cohort.outcome, cohort.follow_up, cohort.kind)
+        about |= manifest.of_training(cohort, y) | {"adjust_for": list(adjust_for), "n_features": len(bases)}
+        if encoding or bases:
+            about |= manifest.of_table(encoding, cohort.table) if encoding else {}
+            return cls(estimator, about, bases)
+        pattern = alignment.pattern(cohort.X)
+        if pattern is not None:
+            pattern = (np.round(20 * pattern / pattern.std()) * pattern.std() / 20).astype(np.float32)
+        return cls(estimator, about | manifest.of_edges(cohort), pattern=pattern)
+
+    @classmethod
+    def of_formula(
+        cls, formula: Formula, outcome: str, follow_up: Duration | None, cohorts: Sequence[Cohort] = ()
+    ) -> Self:
+        source, kind = formula.source, "time-to-event" if follow_up else "binary"
+        about = manifest.of_outcome(storage.kind_of_fitted(formula), outcome, follow_up, kind)
+        if cohorts:  # a formula has no training people, so its ranges are of those that it was tested on
+            table, numbers = (
+                pd.concat(source.values(named_columns(own)) for own in cohorts),
+                Encoding(dict.fromkeys(source.inputs, ())),
+            )
+            about |= {"ranges": numbers.ranges(table), "codes": numbers.codes(table)}
+        return cls(formula, about | {"population": source.caution, "simulated": any(own.simulated for own in cohorts)})
+
+    def __repr__(self) -> str:
+        if self.is_formula:
+            return f"<Published formula '{self.manifest['kind']}'>"
+        trained = "{outcome}, from {n_people} people of cohort '{cohort}'".format(**self.manifest)
+        trained += " (simulated)" * self.manifest["simulated"]
+        return f"<{type(storage.inner(self.estimator)).__name__} of {trained}>"
+
+    @property
+    def follow_up(self) -> Duration | None:
+        return self.manifest["horizon"] and Duration(self.manifest["horizon"], self.manifest["time_unit"])
+
+    @property
+    def risk_within(self) -> Duration | None:
+        """By when its risks are, which a Cox formula knows even if the outcome is binary."""
+        return next((time for time, own in self.by_time().items() if own is self.estimator), None)
+
+    def by_time(self) -> dict[Duration | None, Any]:
+        """The estimator of each time that it has a risk for. Its own is among them."""
+        if not self.is_formula:
+            return {self.follow_up: self.estimator}
+        source, own = self.estimator.source, self.estimator
+        unit = unit_of_time(source.time_unit) if source.time_unit else self.manifest["time_unit"]
+        return {
+            Duration(time, unit) if time else self.follow_up: own
+            if other.baseline_survival == own.baseline_survival
+            else other
+            for time, other in sorted(source.by_time().items())
+        }
+
+    @property
+    def parts(self) -> Sequence[Self]:
+        """The models that read people's data: a stack's bases, or else itself."""
+        return self.bases or [self]
+
+    @property
+    def columns(self) -> dict[str, list[str]]:
+        """The table's columns that it reads, each with its categories, or none for numbers."""
+        if self.is_formula:
+            return {name: [] for name in self.estimator.source.inputs}
+        by_formula_first = sorted(self.bases, key=lambda base: not base.is_formula)  # yes and no stay categories
+        return reduce(lambda found, base: found | base.columns, by_formula_first, self.manifest["columns"] or {})
+
+    @property
+    def is_clinical(self) -> bool:
+        """Whether it reads columns of a table, and nothing else."""
+        return all(part.columns for part in self.parts)
+
+    def predict(
+        self,
+        X: Any,
+        values: str | None = None,
+        edge_order: str | None = None,
+        features: Any = None,
+        extrapolate: bool = False,
+    ) -> np.ndarray:
+        """Predictions, or risks, (n_people,) from edges (n_people, n_edges) or matrices (n_people, n_nodes, n_nodes).
+
+        A clinical model takes a DataFrame, and finds its columns by name. A stack of both kinds takes the
+        connectomes as X and the table as `features`. One person may be a vector, a matrix, a dict or a Series.
+
+        `values` and `edge_order` say how X is stored, as in a study file. They may be left out only where
+        the training data were stored as the model sees them: Fisher z, in "upper" order.
+        A predictor far outside its training range is refused, unless `extrapolate` is set.
+        """
+        return self.estimator.predict(self.inputs(Given(X, values, edge_order, features, extrapolate)))
+
+    def predict_table(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        """The same as a table, which names what was `filled` in for each person, and what is `extrapolated`."""
+        given = Given(*arguments, **options)
+        if self.is_formula:
+            table, source = given.table(self.columns), self.estimator.source
+            return source.risks(table).assign(extrapolated=source.extrapolated(table).to_numpy())
+        predicted, (filled, outside) = self.estimator.predict(self.inputs(given)), self.marks(given)
+        if limits := self.manifest["outcome_range"]:
+            outside["prediction"] = (predicted < limits[0]) | (predicted > limits[1])
+        found: dict[str, Any] = {"predicted" if self.manifest["outcome_kind"] == "continuous" else "risk": predicted}
+        for key, own in (("filled", filled), ("extrapolated", outside)):
+            found[key] = [" ".join(own.columns[row]) for row in own.to_numpy(dtype=bool)]
+        return pd.DataFrame(found, given.table(self.columns).index if self.columns else None)
+
+    def marks(self, given: Given) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Who lacks which input, and who lies outside the training people in which."""
+        if self.bases:
+            joined = (pd.concat(own, axis=1) for own in zip(*(base.marks(given) for base in self.bases), strict=True))
+            filled, outside = (own.T.groupby(level=0, sort=False).any().T for own in joined)
+            return filled, outside
+        if not self.columns:
+            gaps, fitted = np.isnan(self.inputs(given)), storage.inner(self.estimator)
+            gaps = gaps[:, fitted.positive_ | fitted.negative_] if self.manifest["kind"] == "cpm" else gaps
+            return pd.DataFrame({"edges": gaps.any(axis=1)}), pd.DataFrame(index=range(len(gaps)))
+        table = columns_of(given.table(self.columns), list(self.columns)).reset_index(drop=True)
+        if self.is_formula:
+            return table.isna(), pd.get_dummies(self.estimator.source.extrapolated(table)).drop(
+                columns="", errors="ignore"
+            )
+        return table.isna(), inputs.extrapolated(table, self.manifest)
+
+    def given(self, cohort: Cohort) -> Given:
+        """A cohort's people, as the model takes them."""
+        table = named_columns(cohort) if self.columns else None
+        part = next((part for part in self.parts if not part.columns), None)
+        if part is None:
+            return Given(table)
+        if not cohort.X.shape[1]:
+            raise InputError("The model reads connectomes. Name them in `connectomes`.")
+        X, values = cohort.X, part.manifest["values"]
+        if cohort.layout:
+            X = inputs.in_model_order(X, cohort.layout, part.manifest, part.pattern)
+            inputs.refuse_misaligned(X, part.pattern)
+        return Given(X, values and ("other" if values == "other" else "z"), values and "upper", table)
+
+    def inputs(self, given: Given, fill: bool = False) -> np.ndarray:
+        """What the estimator takes: (n_people, n_features). `fill` lets a formula take gaps from these people."""
+        if self.bases:
+            if given.features is None and not self.is_clinical and self.columns:
+                raise InputError("This stack also reads a table. Pass that as `features`.")
+            scores = [base.estimator.decision_function(base.inputs(given, fill)) for base in self.bases]
+            if len(set(map(len, scores))) > 1:
+                raise InputError("X and `features` must have a row for each person.")
+            return np.column_stack(scores)
+        if self.is_formula:
+            return self.estimator.source.terms(given.table(self.columns), fill)
+        if self.columns:
+            return inputs.as_predictors(given, self.manifest)
+        if self.manifest["values"] is None:
+            return inputs.as_features(given, self.manifest)
+        X = inputs.as_edges(given, self.manifest)
+        inputs.refuse_misaligned(X, self.pattern)
+        return X
+
+
+def load_model(path: str | Path) -> FittedModel:
+    """Open a model file, or a built-in model by its name. A file holds numbers and text only, so no code is run."""
+    name, path = str(path), Path(path)
+    if name.casefold() in BUILT_IN:
+        source = BUILT_IN[name.casefold()]()
+        follow_up = Duration(source.usual_horizon or 0, str(source.time_unit))
+        return FittedModel.of_formula(source.ready(follow_up), source.outcome, follow_up)
+    if not path.exists() and not path.suffix:
+        mend = (
+            f"Did you mean '{match}'?" if (match := nearest(name, BUILT_IN)) else f"Name a file, or {some(BUILT_IN)}."
+        )
+        raise InputError(f"There is no model '{name}'. {mend}")
+    return FittedModel.read(path)
