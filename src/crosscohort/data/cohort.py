@@ -28,43 +28,57 @@ class Cohort:
 
     Parameters
     ----------
-    X : (n_people, n_features)
+    X : array or DataFrame of shape (n_people, n_features)
         NaN where missing. Connectomes go in as vectors of edges, in Fisher z. A DataFrame may have categories.
-    y : (n_people,)
+    y : array, Series or DataFrame of length n_people, or None
         Numbers for a continuous outcome; True and False for a binary one; for a time to an event, a DataFrame or
         structured array with `event` and `time`. People without it are left out, and listed. None for a cohort that
         is only fingerprinted.
-    ids : (n_people,), optional
+    ids : array of shape (n_people,), optional
         By default the index of the pandas inputs, or the row number. Pandas inputs are joined by their index.
-    sites, families : (n_people,) labels, optional
-        Someone without a family label has no relatives.
+    sites : array of shape (n_people,), optional
+        Where each person was seen. Two or more sites add a leave-site-out test. People without one are left out.
+    families : array of shape (n_people,), optional
+        People with one label are never split between training and test. Someone without a label has no relatives.
     covariates : DataFrame, optional
         The columns that `partial`, `adjust_for`, `confounds`, `subgroups` and `folds` may name.
-    role : "test", optional
-        For a cohort that is only ever tested on.
+    name : str
+        What the results call the cohort. Each cohort of a validation needs its own.
+    outcome : str, optional
+        What the report calls the outcome. By default the name of `y`.
+    role : str, optional
+        `"test"` for a cohort that is only ever tested on. One without `y` has the role `"retest"`.
     source : str, optional
         Ids and family labels mean the same in cohorts of one source, such as one table.
     simulated : bool
         Makes the report and the model files say so.
+    layout : Layout, optional
+        How the connectomes were stored. It is set when a study file's cohort is read; leave it out for arrays.
+    exclusions : list of Exclusion, optional
+        Who was left out before the cohort was made, for the participant flow.
     features : DataFrame, optional
         Predictors for the clinical models, where X holds connectomes.
-    positive : optional
+    positive : object, optional
         The value of `y`, or of its `event`, that is the event. It makes a plain `y` binary.
-    horizon, time_unit : float and str
-        For a time to an event: by when its risk is asked, and the unit of both.
-    centre_on : (n_people,) bool, optional
-        The people whose means the update "centre" uses. By default everyone.
+    horizon : float, optional
+        For a time to an event, by when its risk is asked.
+    time_unit : str, optional
+        Of the times and the horizon: `"hours"`, `"days"`, `"weeks"`, `"months"` or `"years"`.
+    centre_on : bool array of shape (n_people,), optional
+        The people whose means the update `"centre"` uses. By default everyone.
     higher_is_better : str, optional
         Makes a DataFrame `y` a battery, and the outcome its first principal component, which rises with this column.
     atlas : DataFrame, optional
-        A row per node, as in an atlas file. Brain maps need it.
-    sessions : (n_scans,) labels, optional
+        A row per node, as in an atlas file. Brain maps and lesions need it.
+    sessions : array of shape (n_scans,), optional
         Makes each row a scan, and `ids` its person. The cohort then holds each person's mean, and `by_session` a
         cohort for each session.
     every_session : bool
         Whether whoever lacks one of the sessions is left out.
     population : str, optional
         Who these people are, for model files and calculators to say whom the model is meant for.
+    motion : array of shape (n_people,), optional
+        Mean framewise displacement in mm, for the quality checks of connectomes that have a `layout`.
     """
 
     X: Any
@@ -90,7 +104,7 @@ class Cohort:
     sessions: Any = None
     every_session: bool = True
     population: str = ""
-    motion: Any = None  # (n_people,), for the quality checks of connectomes with a `layout`
+    motion: Any = None
     by_session: dict[str, "Cohort"] = field(default_factory=dict, init=False)
     battery: Any = field(default=None, init=False)  # (n_people, n_tests), with `higher_is_better` first
     tests: tuple[str, ...] = field(default=(), init=False)

@@ -68,6 +68,7 @@ class ModelFile:
         return self._stored_as or container.checksum(*self._content())
 
     def to_bytes(self) -> bytes:
+        """The content of its `.safetensors` file."""
         about, arrays = self._content()
         return container.to_bytes(container.MODEL, about | {"checksum": container.checksum(about, arrays)}, arrays)
 

@@ -123,19 +123,27 @@ class FittedModel(ModelFile):
         features: Any = None,
         extrapolate: bool = False,
     ) -> np.ndarray:
-        """Predictions, or risks, (n_people,) from edges (n_people, n_edges) or matrices (n_people, n_nodes, n_nodes).
+        """Predictions, or risks, (n_people,). One person may be a vector, a matrix, a dict or a Series.
 
-        A clinical model takes a DataFrame, and finds its columns by name. A stack of both kinds takes the
-        connectomes as X and the table as `features`. One person may be a vector, a matrix, a dict or a Series.
-
-        `values` and `edge_order` say how X is stored, as in a study file. They may be left out only where
-        the training data were stored as the model sees them: Fisher z, in "upper" order.
-        A predictor far outside its training range is refused, unless `extrapolate` is set.
+        Parameters
+        ----------
+        X : array or DataFrame
+            Edges (n_people, n_edges) or matrices (n_people, n_nodes, n_nodes). A clinical model takes a DataFrame,
+            and finds its columns by name.
+        values : str, optional
+            What X holds: `"r"`, `"z"` or `"other"`. It must be given if the training data were stored as r.
+        edge_order : str, optional
+            The triangle that vectors hold: `"upper"` or `"lower"`. It may be left out only if the training data were
+            vectors in upper order.
+        features : DataFrame, optional
+            The table, for a stack that reads both connectomes and a table.
+        extrapolate : bool
+            Accept a predictor far outside its training range, which is otherwise refused.
         """
         return self.estimator.predict(self.inputs(Given(X, values, edge_order, features, extrapolate)))
 
     def predict_table(self, *arguments: Any, **options: Any) -> pd.DataFrame:
-        """The same as a table, which names what was `filled` in for each person, and what is `extrapolated`."""
+        """`predict` as a table, which names what was `filled` in for each person, and what is `extrapolated`."""
         given = Given(*arguments, **options)
         if self.is_formula:
             table, source = given.table(self.columns), self.estimator.source

@@ -22,14 +22,18 @@ class KernelRidge(ConnectomeRegressor):
     Parameters
     ----------
     alpha : float or list of float
-        A list is tuned by inner 5-fold cross-validation on R².
+        The penalty. A list is tuned by inner 5-fold cross-validation on R².
     random_state : int
         Seeds the inner folds.
 
     Attributes
     ----------
-    weights_ : (n_edges,) applied to a person's edges once they are centred and of unit length
-    intercept_, alpha_ : float
+    weights_ : array of shape (n_edges,)
+        Applied to a person's edges once they are centred and of unit length.
+    intercept_ : float
+        The training people's mean outcome.
+    alpha_ : float
+        The penalty that was used.
     """
 
     __metadata_request__fit: ClassVar = {"families": True, "sites": True}
@@ -41,7 +45,17 @@ class KernelRidge(ConnectomeRegressor):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, families: Any = None, sites: Any = None) -> Self:
-        """X : (n_people, n_edges); y, families, sites : (n_people,)."""
+        """Tune the penalty, and fit the weights.
+
+        Parameters
+        ----------
+        X : array of shape (n_people, n_edges)
+            NaN where missing.
+        y : array of shape (n_people,)
+            The outcome.
+        families, sites : array of shape (n_people,), optional
+            Labels. Inner folds keep each family whole, and spread each site evenly.
+        """
         X, y = self._check_training(X, y)
         duals, alphas = self._solver(X, families, sites).fit(y[:, None], np.arange(len(y)))
         self.weights_ = to_weights(X, duals[:, 0])
@@ -50,6 +64,7 @@ class KernelRidge(ConnectomeRegressor):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """The outcome (n_people,) from edges (n_people, n_edges), in the form that `fit` was given."""
         X = self._check_new(X)
         return self.intercept_ + apply_weights(X, self.weights_)
 

@@ -33,22 +33,30 @@ class MetaMatching(ConnectomeRegressor):
 
     Parameters
     ----------
-    base : BaseModel, name, path, or a function from edges to outputs
-        Outputs stay in the units that it gives them.
-    leave_out : list of the names of outputs, optional
+    base : BaseModel, str, Path or callable
+        The base model: one from `train_base_model`, a name or path that `load_base_model` takes, or any function from
+        edges (n_people, n_edges) to outputs (n_people, n_outputs). Outputs stay in the units that it gives them.
+    leave_out : list of str, optional
+        The names of outputs to drop. Three must remain.
     blend : bool
         Average with the best single output and with kernel ridge on the edges, in equal parts.
     alpha : float or list of float
-        A list is tuned by inner 5-fold cross-validation on R².
+        The penalty. A list is tuned by inner 5-fold cross-validation on R².
     random_state : int
         Seeds the inner folds.
 
     Attributes
     ----------
-    output_weights_ : (n_outputs,) applied to a person's outputs once they are centred and of unit length
-    single_weights_ : (n_outputs,) applied to them as they are
-    weights_ : (n_edges,) as for `KernelRidge`
+    base_ : BaseModel or callable
+        The base model, opened.
+    output_weights_ : array of shape (n_outputs,)
+        Applied to a person's outputs once they are centred and of unit length.
+    single_weights_ : array of shape (n_outputs,)
+        Applied to the outputs as they are. Without `blend` they are 0.
+    weights_ : array of shape (n_edges,)
+        Applied to the edges as in `KernelRidge`. Without `blend` they are 0.
     intercept_ : float
+        Added to the three weighted sums.
     """
 
     __metadata_request__fit: ClassVar = {"families": True, "sites": True}
@@ -70,7 +78,17 @@ class MetaMatching(ConnectomeRegressor):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, families: Any = None, sites: Any = None) -> Self:
-        """X : (n_people, n_edges) in Fisher z and upper order; y, families, sites : (n_people,)."""
+        """Learn the outcome from the base model's outputs. The base model does not change.
+
+        Parameters
+        ----------
+        X : array of shape (n_people, n_edges)
+            In Fisher z and upper order, NaN where missing.
+        y : array of shape (n_people,)
+            The outcome.
+        families, sites : array of shape (n_people,), optional
+            Labels. Inner folds keep each family whole, and spread each site evenly.
+        """
         X, y = self._check_training(X, y)
         self.base_ = self.loaded_base()
         solver = self._solver(X, self.base_, families, sites)
@@ -85,6 +103,7 @@ class MetaMatching(ConnectomeRegressor):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """The outcome (n_people,) from edges (n_people, n_edges), in the form that `fit` was given."""
         X = self._check_new(X)
         outputs, from_edges = self._outputs(X, self.base_), apply_weights(X, self.weights_) if self.blend else 0
         return (

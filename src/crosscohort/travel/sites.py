@@ -1,4 +1,4 @@
-"""A model's test at one site, and several sites' tests pooled."""
+"""A model's test at one site, several sites' tests pooled, and a calculator that shows them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -29,6 +29,7 @@ class SiteResults(Results):
     """`site_summary` is the JSON that may leave the site. All else here is about its people."""
 
     def save_summary(self, path: str | Path) -> None:
+        """Write the summary. It replaces only an earlier summary."""
         write_file(Path(path), self.site_summary, TYPE)
 
 
@@ -71,8 +72,20 @@ def validate_at_site(
 ) -> SiteResults:
     """Test a finished model, or its file, on a `Cohort` or on a study file's, and summarise that for other sites.
 
-    `name` is the site's, and by default the cohort's. `cohort` picks one of a study's several. With a `Cohort`, `seed`
-    and the keys of `[validation]` may be given.
+    Parameters
+    ----------
+    model : FittedModel, str or Path
+        The model, its file, or a built-in name such as `"napls2"`.
+    data : Cohort, str or Path
+        The site's people, or a study file that describes them.
+    name : str, optional
+        The site's name in a pooled report. By default the cohort's.
+    cohort : str, optional
+        Picks one of a study's several cohorts.
+    seed : int
+        With a `Cohort`, seeds the intervals and permutations.
+    **validation : dict, optional
+        With a `Cohort`, the keys of `[validation]`, such as `permutations` and `subgroups`.
     """
     (fitted, model_name), files, problems = opened(model), list[Path](), Problems()
     if isinstance(data, Cohort):

@@ -26,23 +26,27 @@ class CPM(ConnectomeRegressor):
     Parameters
     ----------
     threshold : float or list of float
-        A list is tuned by inner 5-fold cross-validation.
-    statistic : "pearson" or "spearman"
-        The correlation between an edge and the outcome. Spearman's averages tied ranks.
-    network : "combined" (positive minus negative), "positive" or "negative"
-        Whose strength the line is fitted to.
-    partial : list of column names, optional
+        The p that an edge must fall below. A list is tuned by inner 5-fold cross-validation.
+    statistic : str
+        The correlation by which edges are selected: `"pearson"` or `"spearman"`.
+    network : str
+        Whose strength predicts: `"positive"`, `"negative"`, or `"combined"` for the first less the second.
+    partial : list of str, optional
         The columns of `covariates` to hold fixed while selecting edges. By default, all that `fit` is given.
-    masks : {"positive": (n_edges,), "negative": (n_edges,)}, optional
-        Published networks, used in place of the selection. One may be left out.
+    masks : dict, optional
+        Published networks, used in place of the selection: under `"positive"` and `"negative"`, a 0 or 1 for each
+        edge. One may be left out.
     random_state : int
         Seeds the inner folds.
 
     Attributes
     ----------
-    positive_, negative_ : (n_edges,) bool
-    means_ : (n_edges,) the training means of those edges, and 0 for the others
+    positive_, negative_ : bool array of shape (n_edges,)
+        The edges of each network.
+    means_ : array of shape (n_edges,)
+        The training means of those edges, and 0 for the others.
     slope_, intercept_ : float
+        The line from strength to outcome.
     """
 
     __metadata_request__fit: ClassVar = {"covariates": True, "families": True, "sites": True}
@@ -65,7 +69,19 @@ class CPM(ConnectomeRegressor):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, covariates: Any = None, families: Any = None, sites: Any = None) -> Self:
-        """X : (n_people, n_edges); y, families, sites : (n_people,); covariates : (n_people, n_covariates)."""
+        """Select the networks, and fit the line.
+
+        Parameters
+        ----------
+        X : array of shape (n_people, n_edges)
+            NaN where missing.
+        y : array of shape (n_people,)
+            The outcome.
+        covariates : DataFrame of shape (n_people, n_covariates), optional
+            Numbers or categories, of which `partial` names those to hold fixed.
+        families, sites : array of shape (n_people,), optional
+            Labels. Inner folds keep each family whole, and spread each site evenly.
+        """
         X, y = self._check_training(X, y)
         recipe = self._recipe(X, covariates, families, sites)
         best = _tune(X, y, recipe) if len(recipe.thresholds) > 1 else 0
@@ -81,6 +97,7 @@ class CPM(ConnectomeRegressor):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """The outcome (n_people,) from edges (n_people, n_edges), in the form that `fit` was given."""
         X = self._check_new(X)
         networks = np.array([self.positive_, self.negative_])
         return self.intercept_ + self.slope_ * _strengths(X, self.means_, networks, self.network)

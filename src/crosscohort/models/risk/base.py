@@ -50,9 +50,11 @@ class RiskModel(BaseEstimator):
         return ""
 
     def decision_function(self, X: Any) -> np.ndarray:
+        """A score (n_people,) that rises with the risk, from predictors (n_people, n_features)."""
         raise NotImplementedError
 
     def predict(self, X: Any) -> np.ndarray:
+        """The risk of the event by the horizon (n_people,), from predictors (n_people, n_features)."""
         return self.risk_of(self.decision_function(X))
 
     def risk_of(self, scores: np.ndarray) -> np.ndarray:

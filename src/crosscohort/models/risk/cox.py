@@ -22,22 +22,27 @@ class Cox(TableModel):
 
     Parameters
     ----------
-    cutoff : float or "adaptive", optional
-        The risk from which someone is high-risk. "adaptive" is a percentile of risk, chosen by inner
+    cutoff : float or str, optional
+        The risk from which someone is high-risk. `"adaptive"` is a percentile of risk, chosen by inner
         cross-validation on balanced accuracy. By default, the training people's mean risk.
     oversample : bool
-        Add ADASYN's synthetic cases. Risks are then calibrated on the real people, by inner cross-validation.
-    impute : "conditional" or "neighbours"
-        A gap takes its mean given the person's other predictors, or the median of the 7 nearest training people.
+        Add ADASYN's synthetic cases of the rarer class. Risks are then calibrated on the real people.
+    impute : str
+        How a missing predictor is filled. `"conditional"` takes its mean given the person's other predictors, and
+        `"neighbours"` the median of the 7 nearest training people, which no model file can hold.
     horizon : float, optional
-        By default the cohort's, and outside a validation the median time.
+        By when the risk is asked. By default the cohort's, and outside a validation the median time.
     random_state : int
         Seeds the inner folds and the synthetic cases.
 
     Attributes
     ----------
-    coef_ : (n_features,) log hazard ratios, per unit of each predictor
-    baseline_survival_ : float, by the horizon, for predictors that are all 0
+    coef_ : array of shape (n_features,)
+        Log hazard ratios, per unit of each predictor.
+    cutoff_ : float
+        The risk from which someone is high-risk.
+    baseline_survival_ : float
+        The survival by the horizon, for predictors that are all 0.
     """
 
     needs_times = True

@@ -19,12 +19,29 @@ class Logistic(TableModel):
 
     Parameters
     ----------
-    penalty : "ridge" or "none"
-        Whether the weights are shrunk. `C` is the inverse of the penalty.
+    penalty : str
+        `"ridge"`, or `"none"` for plain logistic regression.
     C : float or list of float
-        A list is tuned by inner 5-fold cross-validation on the AUC.
-    cutoff, oversample, impute, horizon, random_state
-        As for `Cox`.
+        The inverse of the ridge penalty. A list is tuned by inner 5-fold cross-validation on the AUC.
+    cutoff : float or str, optional
+        The risk from which someone is high-risk. `"adaptive"` is a percentile of risk, chosen by inner
+        cross-validation on balanced accuracy. By default, the training people's mean risk.
+    oversample : bool
+        Add ADASYN's synthetic cases of the rarer class.
+    impute : str
+        How a missing predictor is filled. `"conditional"` takes its mean given the person's other predictors, and
+        `"neighbours"` the median of the 7 nearest training people, which no model file can hold.
+    horizon : float, optional
+        By when the risk is asked. By default the cohort's, and outside a validation the median time.
+    random_state : int
+        Seeds the inner folds and the synthetic cases.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,)
+        Calibrated log odds ratios, per unit of each predictor.
+    cutoff_ : float
+        The risk from which someone is high-risk.
     """
 
     def __init__(

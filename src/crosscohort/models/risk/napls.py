@@ -32,12 +32,14 @@ class Napls2(Published):
 
     Parameters
     ----------
-    horizon : 1 or 2, in years
-        By default the cohort's, and 2 for a binary outcome.
-    means : {term: float}, optional
-        Those that the paper does not give, for the update "centre". `p1_p2` is the sum after rescaling.
+    horizon : float, optional
+        By when the risk is asked: 1 or 2 years. By default the cohort's, and 2 for a binary outcome.
+    means : dict of str to float, optional
+        The NAPLS-2 sample's means that the paper does not give, for the update `"centre"`. `p1_p2` is the sum after
+        rescaling.
     cutoff : float, optional
-        By default a two-year risk of 0.2, or the one-year risk that goes with it.
+        The risk from which someone is high-risk. By default a two-year risk of 0.2, or the one-year risk that goes
+        with it.
     """
 
     caution = "NAPLS-2 is a research tool, for people aged 12 to 35 who have a psychosis-risk syndrome on the SIPS."
@@ -105,7 +107,7 @@ class Napls2(Published):
 
 
 class Napls2Short(Napls2):
-    """The calculator of 2017, without family history, life events and trauma."""
+    """The calculator of 2017, without family history, life events and trauma. Its parameters are `Napls2`'s."""
 
     constant = 1.4468513
     baseline_survival = {1: 0.9012041, 2: 0.8695878}

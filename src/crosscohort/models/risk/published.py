@@ -46,18 +46,18 @@ class Published(BaseEstimator):
 
     Parameters
     ----------
-    coefficients : {column: float}
-        Each column must hold numbers, or yes and no.
-    constant : float
+    coefficients : dict of str to float
+        One for each column that the formula reads, which must hold numbers, or yes and no.
+    constant : float, optional
         Needed for a logistic formula, and with `means`; otherwise 0.
-    baseline_survival : {time: float}, or one float for the `horizon`
-        It makes the formula a Cox model.
+    baseline_survival : dict of float to float, or float, optional
+        The survival where x is 0: by time, or one number for the `horizon`. It makes the formula a Cox model.
     time_unit : str, optional
         Of those times and of `horizon`. By default the cohort's.
     horizon : float, optional
-        By default the cohort's.
-    means : {column: float}, optional
-        In the cohort that the formula came from. Only the update "centre" uses them.
+        By when the risk is asked. By default the cohort's.
+    means : dict of str to float, optional
+        Each column's mean in the cohort that the formula came from. Only the update `"centre"` uses them.
     cutoff : float, optional
         The risk from which someone is high-risk. Without it, nobody is classified.
     """
@@ -201,7 +201,7 @@ class Published(BaseEstimator):
         return {time: Formula(self, own, self._cutoff_at(own)).fit(nobody) for time, own in survivals.items()}
 
     def risks(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Each person's risk, in a column for each of those times."""
+        """Each person's risk, in a column for each time that has a baseline survival. Columns are found by name."""
         formulas, unit = self.by_time(), unit_of_time(self.time_unit)[0] if self.time_unit else ""
         terms = self.terms(table)
         risks = {f"risk_{time:g}{unit}" if time else "risk": own.predict(terms) for time, own in formulas.items()}

@@ -18,12 +18,17 @@ class Stack(TableModel):
 
     Parameters
     ----------
-    of : list of the names of two or more models
-        Clinical, connectome or published models, but no stack.
-    learner : "logistic" or "svm"
-        The model that combines their scores.
-    cutoff, horizon, random_state
-        As for `Cox`.
+    of : list of str
+        The names of two or more other models: clinical, connectome or published, but no stack.
+    learner : str
+        `"logistic"` or `"svm"`. Its penalty is tuned by inner 5-fold cross-validation on the AUC.
+    cutoff : float or str, optional
+        The risk from which someone is high-risk. `"adaptive"` is a percentile of risk, chosen by inner
+        cross-validation on balanced accuracy. By default, the training people's mean risk.
+    horizon : float, optional
+        By when the risk is asked. By default the cohort's, and outside a validation the median time.
+    random_state : int
+        Seeds the inner folds.
     """
 
     reads = "scores"

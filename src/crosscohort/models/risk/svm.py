@@ -29,14 +29,34 @@ class SVM(TableModel):
 
     Parameters
     ----------
-    kernel : "linear" or "rbf"
-        An RBF SVM takes at most 10,000 people, and gets no model file.
-    loss : "hinge" or, with the linear kernel, "squared_hinge"
-        What a person inside the margin costs.
-    C, gamma : float or list of float
-        Lists are tuned by inner 5-fold cross-validation on the AUC, in a search that halves its stride.
-    cutoff, oversample, impute, horizon, random_state
-        As for `Cox`.
+    kernel : str
+        `"linear"` or `"rbf"`. An RBF SVM takes at most 10,000 people, and gets no model file.
+    loss : str
+        `"hinge"` or, with the linear kernel, `"squared_hinge"`.
+    C : float or list of float
+        The inverse of the penalty. A list is tuned by inner 5-fold cross-validation on the AUC, in a search that
+        halves its stride.
+    gamma : float or list of float
+        The RBF kernel is exp(-gamma × squared distance), of standardised predictors. A list is tuned with `C`.
+    cutoff : float or str, optional
+        The risk from which someone is high-risk. `"adaptive"` is a percentile of risk, chosen by inner
+        cross-validation on balanced accuracy. By default, the training people's mean risk.
+    oversample : bool
+        Add ADASYN's synthetic cases of the rarer class.
+    impute : str
+        How a missing predictor is filled. `"conditional"` takes its mean given the person's other predictors, and
+        `"neighbours"` the median of the 7 nearest training people, which no model file can hold.
+    horizon : float, optional
+        By when the risk is asked. By default the cohort's, and outside a validation the median time.
+    random_state : int
+        Seeds the inner folds and the synthetic cases.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,)
+        With the linear kernel, calibrated log odds ratios, per unit of each predictor.
+    cutoff_ : float
+        The risk from which someone is high-risk.
     """
 
     default_runs: ClassVar = {"repeats": 3, "permutations": 50}

@@ -83,7 +83,19 @@ class TableModel(RiskModel):
         return calibrate(self.inner_scores_, sample.status), self.inner_scores_
 
     def fit(self, X: Any, y: Any, families: Any = None, sites: Any = None, for_stack: bool = False) -> Self:
-        """X : (n_people, n_features); y, families, sites : (n_people,). `for_stack` asks for `inner_scores_`."""
+        """Fill, standardise, tune, fit and calibrate.
+
+        Parameters
+        ----------
+        X : array of shape (n_people, n_features)
+            Numbers, NaN where missing.
+        y : array or DataFrame of length n_people
+            Who had the event, as True and False or 1 and 0; or the fields `event` and `time`.
+        families, sites : array of shape (n_people,), optional
+            Labels. Inner folds keep each family whole, and spread each site evenly.
+        for_stack : bool
+            Keep each person's score from the inner folds in `inner_scores_`, even if this model needs none.
+        """
         self.check_options()
         if hasattr(X, "iloc") and hasattr(y, "iloc") and not X.index.equals(y.index):
             raise ValueError("The index of y differs from that of X. Give both the same rows, in the same order.")
@@ -109,6 +121,7 @@ class TableModel(RiskModel):
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
+        """A score (n_people,) that rises with the risk, from predictors (n_people, n_features)."""
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
         return self.scorer_(self._filled(impute.standardise(X, self.means_, self.scales_)))
