@@ -28,13 +28,23 @@ class Problems:
     @contextmanager
     def gather(self, place: str = "") -> Iterator[None]:
         try:
-            yield
+            with located(place):
+                yield
         except InputError as error:
-            self.found += [f"{place}: {problem}" if place else problem for problem in error.problems]
+            self.found += error.problems
 
     def raise_any(self) -> None:
         if self.found:
             raise InputError(*self.found)
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Put the place in front of each problem that is raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(*(f"{place}: {problem}" if place else problem for problem in error.problems)) from None
 
 
 def nearest(name: str, known: Iterable[object]) -> str | None:

@@ -28,7 +28,7 @@ def as_floats(given: Any, name: str, ndim: int) -> np.ndarray:
     return values
 
 
-def as_labels(given: Any) -> np.ndarray | None:
+def as_group_labels(given: Any) -> np.ndarray | None:
     """As text, with '' for missing. One gap turns a column of whole numbers into floats, so 1.0 is '1'."""
     if given is None:
         return None

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.data.atlas import Atlas
-from crosscohort.data.coercion import as_floats, as_labels, has_text
+from crosscohort.data.coercion import as_floats, as_group_labels, has_text
 from crosscohort.data.edges import Layout
 from crosscohort.data.exclusions import ONE_SESSION, Exclusion, exclusions, scan_scope
 from crosscohort.data.ids import in_order
@@ -17,9 +17,10 @@ from crosscohort.data.outcomes import Duration, OutcomeKind, event_flags, event_
 from crosscohort.data.scans import Scans, spelt_alike
 from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, some
-from crosscohort.stats.survival import AT_ONCE, as_events, by_horizon, to_events
+from crosscohort.stats.survival import AT_ONCE, as_events, by_horizon, overall_rate, to_events
 
 _BY_PERSON = ("X", "y", "ids", "sites", "families", "centre_on", "battery", "sessions", "motion")
+_TABLES = ("covariates", "features")
 
 
 @dataclass(eq=False, repr=False)
@@ -123,9 +124,31 @@ class Cohort:
             self.atlas = Atlas.of(self.atlas)
         node_names = self.layout.node_names if self.layout else None
         self.feature_order = node_names or tuple(map(str, getattr(self.X, "columns", ())))
+        self._read_columns(self._join_by_index())
+        self._read_outcome()
+        self._sort_by_id()
+        if self.sessions is not None:
+            self._average_scans()
+
+    def _join_by_index(self) -> pd.Index | None:
+        """Bring the pandas inputs into the order of the first, and return its index."""
         if isinstance(self.covariates, Mapping) and any(hasattr(own, "iloc") for own in self.covariates.values()):
             self.covariates = pd.DataFrame(self.covariates)
-        index = self._join_by_index()
+        inputs = {name: given for name, given in vars(self).items() if isinstance(given, pd.Series | pd.DataFrame)}
+        if not inputs:
+            return None
+        first, index = next((name, given.index) for name, given in inputs.items())
+        has_arrays = any(getattr(self, name) is not None for name in {*_BY_PERSON, "features"} - set(inputs))
+        for name, given in inputs.items():
+            if given.index.equals(index):
+                continue
+            if has_arrays or index.has_duplicates or not given.index.sort_values().equals(index.sort_values()):
+                raise InputError(f"The index of {name} differs from that of {first}. Give both the same rows.")
+            setattr(self, name, given.loc[index])
+        return index
+
+    def _read_columns(self, index: pd.Index | None) -> None:
+        """Everything but the outcome, as arrays and tables with a row each."""
         if self.features is not None:
             self.features = pd.DataFrame(self.features).reset_index(drop=True).infer_objects().rename(columns=str)
             as_floats(self.features.select_dtypes("number"), "features", ndim=2)
@@ -138,12 +161,36 @@ class Cohort:
         self.ids = np.array([str(identifier) for identifier in self.ids], dtype=str)
         table = pd.DataFrame(index=range(n_people)) if self.covariates is None else pd.DataFrame(self.covariates)
         self.covariates = table.reset_index(drop=True).infer_objects()
-        self.sites, self.families, self.sessions = map(as_labels, (self.sites, self.families, self.sessions))
+        self.sites, self.families, self.sessions = map(as_group_labels, (self.sites, self.families, self.sessions))
         self.centre_on = None if self.centre_on is None else np.asarray(self.centre_on, dtype=bool)
-        for name in (*_BY_PERSON, "covariates", "features"):
+        self.motion = None if self.motion is None else as_floats(self.motion, "motion", ndim=1)
+        for name in (*_BY_PERSON, *_TABLES):
             if (given := getattr(self, name)) is not None and np.ndim(given) and len(given) != n_people:
                 raise InputError(f"X has {n_people} rows, but {name} has {len(given)}.")
-        self._read_outcome()
+
+    def _read_outcome(self) -> None:
+        if self.higher_is_better is not None:
+            if not isinstance(self.y, pd.DataFrame) or self.higher_is_better not in self.y or self.y.shape[1] < 2:
+                raise InputError(
+                    f"A battery is a DataFrame y of two or more tests, with '{self.higher_is_better}' among them."
+                )
+            names = [self.higher_is_better, *sorted(self.y.columns.drop(self.higher_is_better), key=column_key)]
+            self.tests, self.battery = tuple(map(str, names)), as_floats(self.y[names], "y", ndim=2).astype(float)
+            self.y = self.battery.sum(axis=1)  # NaN for whoever lacks a test; the component waits until they are out
+        elif parts := split_events(self.y):
+            if not isinstance(self.horizon, int | float | np.number) or not 0 < self.horizon < np.inf:
+                raise InputError(f"A time to an event needs a `horizon` above 0; got {self.horizon!r}.")
+            flags = event_flags(parts[0], self.positive, "event")
+            self.kind, self.y = "time-to-event", event_times(flags, parts[1], self.ids, "time")
+            self.time_unit = self.time_unit and unit_of_time(self.time_unit)
+        elif self.horizon is not None:
+            raise InputError("A horizon needs times: give y as a DataFrame with the columns 'event' and 'time'.")
+        elif self.positive is not None or pd.api.types.infer_dtype(np.ravel(self.y)) == "boolean":
+            self.kind, self.y = "binary", event_flags(np.ravel(self.y), self.positive, self.outcome)
+        else:
+            self.y = as_floats(self.y, "y", ndim=1).astype(float)
+
+    def _sort_by_id(self) -> None:
         self.sessions = None if self.sessions is None else spelt_alike(pd.Series(self.sessions)).to_numpy(dtype=str)
         if (repeated := pd.DataFrame({"id": self.ids, "session": self.sessions}).duplicated()).any():
             each = ", or `sessions`" if self.sessions is None else " a session"
@@ -151,8 +198,6 @@ class Cohort:
         order = in_order(self.ids.tolist())
         if (np.diff(order) < 0).any():
             vars(self).update(vars(self.take(order)))
-        if self.sessions is not None:
-            self._average_scans()
 
     def _average_scans(self) -> None:
         sessions, self.sessions, scans = self.sessions, None, Scans(self.ids)
@@ -183,15 +228,12 @@ class Cohort:
 
     def _lacking_sessions(self) -> np.ndarray:
         """Why each person is left out, or ''. Means over different sessions could differ by session alone."""
-        known, reasons = (
-            {(own.id, own.scope): own.reason for own in self.exclusions},
-            np.full(len(self), "", dtype=object),
-        )
+        known = {(own.id, own.scope): own.reason for own in self.exclusions}
+        reasons = np.full(len(self), "", dtype=object)
         for session, scans in self.by_session.items():
             for row in np.flatnonzero(~np.isin(self.ids, scans.ids) & (reasons == "")):
-                reasons[row] = f"session {session}: " + known.get(
-                    (self.ids[row], scan_scope(session)), "there is no scan"
-                )
+                why = known.get((self.ids[row], scan_scope(session)), "there is no scan")
+                reasons[row] = f"session {session}: {why}"
         if 2 * (reasons != "").sum() > len(self):
             raise InputError(
                 f"Most people lack one of the sessions {some(self.by_session)}. Number each person's visits, `keep` "
@@ -199,41 +241,34 @@ class Cohort:
             )
         return reasons
 
-    def _read_outcome(self) -> None:
-        if self.higher_is_better is not None:
-            if not isinstance(self.y, pd.DataFrame) or self.higher_is_better not in self.y or self.y.shape[1] < 2:
-                raise InputError(
-                    f"A battery is a DataFrame y of two or more tests, with '{self.higher_is_better}' among them."
-                )
-            names = [self.higher_is_better, *sorted(self.y.columns.drop(self.higher_is_better), key=column_key)]
-            self.tests, self.battery = tuple(map(str, names)), as_floats(self.y[names], "y", ndim=2).astype(float)
-            self.y = self.battery.sum(axis=1)  # NaN for whoever lacks a test; the component waits until they are out
-        elif parts := split_events(self.y):
-            if not isinstance(self.horizon, int | float | np.number) or not 0 < self.horizon < np.inf:
-                raise InputError(f"A time to an event needs a `horizon` above 0; got {self.horizon!r}.")
-            flags = event_flags(parts[0], self.positive, "event")
-            self.kind, self.y = "time-to-event", event_times(flags, parts[1], self.ids, "time")
-            self.time_unit = self.time_unit and unit_of_time(self.time_unit)
-        elif self.horizon is not None:
-            raise InputError("A horizon needs times: give y as a DataFrame with the columns 'event' and 'time'.")
-        elif self.positive is not None or pd.api.types.infer_dtype(np.ravel(self.y)) == "boolean":
-            self.kind, self.y = "binary", event_flags(np.ravel(self.y), self.positive, self.outcome)
-        else:
-            self.y = as_floats(self.y, "y", ndim=1).astype(float)
-
     @property
     def follow_up(self) -> Duration | None:
         return None if self.horizon is None else Duration(self.horizon, self.time_unit)
 
     @property
+    def events(self) -> np.ndarray:
+        """Events and times (n_people,). With a binary outcome, everyone is seen once, at the `risk_horizon`."""
+        return as_events(self.y)
+
+    @property
+    def risk_horizon(self) -> float:
+        """By when the risk is asked, for either kind of event."""
+        return self.horizon or AT_ONCE
+
+    @property
+    def risk(self) -> float:
+        """The Kaplan-Meier risk by the horizon."""
+        return overall_rate(self.events, self.risk_horizon)
+
+    @property
     def happened(self) -> np.ndarray:
         """Who is known to have had the event by the horizon."""
-        return by_horizon(as_events(self.y), self.horizon or AT_ONCE)
+        return by_horizon(self.events, self.risk_horizon)
 
     @property
     def spared(self) -> np.ndarray:
         """Who is known not to have had it: they were followed that long."""
-        return ~self.happened & (as_events(self.y)["time"] >= (self.horizon or AT_ONCE))
+        return ~self.happened & (self.events["time"] >= self.risk_horizon)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -242,20 +277,6 @@ class Cohort:
             return self.features
         names = () if self.layout else self.feature_order
         return pd.DataFrame(self.X, columns=names or [f"x{place}" for place in range(self.X.shape[1])])
-
-    def _join_by_index(self) -> pd.Index | None:
-        inputs = {name: given for name, given in vars(self).items() if isinstance(given, pd.Series | pd.DataFrame)}
-        if not inputs:
-            return None
-        first, index = next((name, given.index) for name, given in inputs.items())
-        has_arrays = any(getattr(self, name) is not None for name in {*_BY_PERSON, "features"} - set(inputs))
-        for name, given in inputs.items():
-            if given.index.equals(index):
-                continue
-            if has_arrays or index.has_duplicates or not given.index.sort_values().equals(index.sort_values()):
-                raise InputError(f"The index of {name} differs from that of {first}. Give both the same rows.")
-            setattr(self, name, given.loc[index])
-        return index
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -10,7 +10,6 @@ from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import Encoding
 from crosscohort.data.outcomes import Duration
 from crosscohort.stats.disclosure import coarse, rounded_range
-from crosscohort.stats.survival import AT_ONCE, as_events, overall_rate
 
 FORMAT = 3
 
@@ -48,8 +47,7 @@ def of_training(cohort: Cohort, y: np.ndarray) -> dict[str, Any]:
     if cohort.kind == "continuous":
         found |= {"outcome_mean": float(y.mean()), "outcome_range": rounded_range(y)}
     else:
-        found["n_events"] = int(cohort.happened.sum())
-        found["outcome_mean"] = overall_rate(as_events(y), cohort.horizon or AT_ONCE)
+        found |= {"n_events": int(cohort.happened.sum()), "outcome_mean": cohort.risk}
     return found | {"simulated": cohort.simulated}
 
 

@@ -11,7 +11,7 @@ from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.connectomes import read_connectome
 from crosscohort.data.exclusions import Exclusion
 from crosscohort.data.tables import USUAL_ID, Table
-from crosscohort.errors import InputError, Problems, count, listed, some
+from crosscohort.errors import InputError, Problems, count, listed, located, some
 from crosscohort.models.fitted import FittedModel
 from crosscohort.models.inputs import Given
 from crosscohort.sharing.templates import adapt
@@ -53,11 +53,10 @@ def predict_file(
         people = _of_study(model, path, cohort)
     else:
         people = _of_table(model, path, id_column) if model.is_clinical else _of_matrix(model, path)
-    problems, summaries = Problems(), read_summaries(templates, model)
-    with problems.gather(str(path)):
+    summaries = read_summaries(templates, model)
+    with located(str(path)):
         rows = model.predict_table(*people.given._replace(extrapolate=extrapolate)).set_axis(people.table.index)
         doubts = model.estimator.source.suspicions(people.table) if model.is_formula else []
-    problems.raise_any()
     if summaries:
         adapted = adapt(model, people.table, rows.iloc[:, 0].to_numpy(), list(summaries.values()))
         rows = pd.concat([rows, adapted.set_axis(rows.index)], axis=1)
@@ -124,7 +123,6 @@ def _of_study(model: FittedModel, path: Path, name: str | None) -> People:
     if not len(cohort):
         raise InputError(f"{path}: nobody is left to predict for. {' '.join(notes)}")
     places = pd.Index(cohort.ids).get_indexer(ids)
-    cohort, problems = cohort.take(places[places >= 0]), Problems()
-    with problems.gather(str(path)):
+    cohort = cohort.take(places[places >= 0])
+    with located(str(path)):
         return People(ids, named_columns(cohort), model.given(cohort), notes)
-    raise InputError(*problems.found)

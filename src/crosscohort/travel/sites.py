@@ -8,7 +8,7 @@ from typing import Any
 from crosscohort.api import Results, in_a_frame
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.text import checksum
-from crosscohort.errors import InputError, Problems
+from crosscohort.errors import InputError, Problems, located
 from crosscohort.models.fitted import FittedModel, load_model
 from crosscohort.sharing.pooling import Pool, pool_summaries, refuse_unlike
 from crosscohort.sharing.summarising import summarise
@@ -87,7 +87,7 @@ def validate_at_site(
     **validation : dict, optional
         With a `Cohort`, the keys of `[validation]`, such as `permutations` and `subgroups`.
     """
-    (fitted, model_name), files, problems = opened(model), list[Path](), Problems()
+    (fitted, model_name), files = opened(model), list[Path]()
     if isinstance(data, Cohort):
         people, protocol, place = data, Protocol.parse(validation, "validate_at_site"), ""
     elif validation:
@@ -95,22 +95,17 @@ def validate_at_site(
     else:
         study = read_for_model(Path(data), cohort, fitted, needs_outcome=True)
         files.append(study.path)
-        people, protocol, seed, place = (
-            read_cohort(study, next(iter(study.cohorts)), files)[0],
-            study.protocol,
-            study.seed,
-            str(data),
-        )
+        people, _ = read_cohort(study, next(iter(study.cohorts)), files)
+        protocol, seed, place = study.protocol, study.seed, str(data)
     if people.role == "retest":
         raise InputError("A test needs the people's outcome.")
     people = people.renamed(name or people.name)
     if people.name == "all":
         raise InputError("Give the site a `name`, by which a pooled report will know it.")
     require_file_names([model_name], [people.name])
-    with problems.gather(place):
+    with located(place):
         frozen = validate_frozen(fitted, model_name, people, protocol, seed)
         frozen.findings.site_summary = summarise(frozen).to_json()
-    problems.raise_any()
     record = {
         "model": fitted.checksum,
         "inputs": {outputs.relative(own, files[0].parent): checksum(own) for own in files},

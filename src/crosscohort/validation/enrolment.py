@@ -1,7 +1,7 @@
 """Who takes part: the same people for every model, with those who must stay together linked."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +20,7 @@ from crosscohort.errors import InputError, Problems, count, some, suggest
 from crosscohort.stats.components import first_component
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import codes
-from crosscohort.stats.survival import AT_ONCE, as_events, status_at
+from crosscohort.stats.survival import status_at
 
 FEWEST_TO_TRAIN, FEWEST_TO_TEST = 10, 5
 FEWEST_EVENTS_TO_TRAIN = 3  # and as many people without
@@ -76,8 +76,22 @@ def adjusted_outcome(cohort: Cohort, adjust_for: Sequence[str]) -> np.ndarray:
 
 def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enrolled:
     """Leave out whoever lacks the outcome, a site or a `needed` column. `checked` columns need only exist."""
+    named = list(dict.fromkeys([*needed, *checked]))
+    _require_covariates(cohort, named, needed)
+    cohort = cohort.without(_what_is_lacking(cohort, needed))
+    _require_enough(cohort)
+    if cohort.tests:
+        cohort = _with_component(cohort, needed)
+    if cohort.kind != "continuous":
+        _require_events(cohort)
+    if problems := [*_faults_of_outcome(cohort), *_faults_of_columns(cohort, named)]:
+        raise InputError(*problems)
+    return Enrolled(cohort, find_twins(cohort.X))
+
+
+def _require_covariates(cohort: Cohort, named: Sequence[str], needed: Sequence[str]) -> None:
     problems = Problems()
-    for name in dict.fromkeys([*needed, *checked]):
+    for name in named:
         if name not in cohort.covariates:
             known = list(cohort.covariates)
             problems.add(f"There is no covariate '{name}'. " + (suggest(name, known) if known else "Pass some."))
@@ -87,45 +101,46 @@ def enrol(cohort: Cohort, needed: Sequence[str], checked: Sequence[str]) -> Enro
             problems.add(f"'{name}' has infinite values. Use NaN for what is missing.")
     problems.raise_any()
 
-    outcome_name = (
-        "the time or the event" if cohort.horizon else "a test of the battery" if cohort.tests else cohort.outcome
-    )
-    lacks = {f"{outcome_name} is missing": np.isnan(cohort.y["time"] if cohort.horizon else cohort.y)}
+
+def _what_is_lacking(cohort: Cohort, needed: Sequence[str]) -> np.ndarray:
+    """Why each person is left out, or ''."""
+    outcome = "the time or the event" if cohort.horizon else "a test of the battery" if cohort.tests else cohort.outcome
+    lacks = {f"{outcome} is missing": np.isnan(cohort.y["time"] if cohort.horizon else cohort.y)}
     if cohort.sites is not None:
         lacks["site is missing"] = cohort.sites == ""
     lacks |= {f"{name} is missing": cohort.covariates[name].isna().to_numpy() for name in needed}
     lacks["every feature is missing"] = np.array([own.size > 0 and np.isnan(own).all() for own in cohort.X], dtype=bool)
     if cohort.features is not None:
         lacks["every predictor is missing"] = cohort.features.isna().all(axis=1).to_numpy()
-    cohort = cohort.without(np.select(list(lacks.values()), list(lacks), ""))
+    return np.select(list(lacks.values()), list(lacks), "")
 
+
+def _require_enough(cohort: Cohort) -> None:
     fewest = FEWEST_TO_TEST if cohort.role == "test" else FEWEST_TO_TRAIN
     if len(cohort) < fewest:
         reasons = pd.Series([exclusion.reason for exclusion in cohort.exclusions]).value_counts()
         why = "; ".join(f"{reason}: {number}" for reason, number in reasons.items())
         raise InputError(f"{count(len(cohort))} left, but {fewest} are needed." + f" Left out: {why}." * bool(why))
-    if cohort.tests:
-        cohort = _with_component(cohort, needed)
+
+
+def _faults_of_outcome(cohort: Cohort) -> Iterator[str]:
     outcome = cohort.y if cohort.kind == "continuous" else cohort.happened
-    if cohort.kind != "continuous":
-        _require_events(cohort)
     if (outcome == outcome[0]).all():
-        problems.add(f"The outcome '{cohort.outcome}' is {cohort.y[0]:g} for everyone: there is nothing to predict.")
+        yield f"The outcome '{cohort.outcome}' is {cohort.y[0]:g} for everyone: there is nothing to predict."
     elif cohort.sites is not None and (pd.Series(outcome).groupby(cohort.sites).nunique() == 1).all():
-        problems.add(f"The outcome '{cohort.outcome}' is constant within every site: it tells only the site.")
+        yield f"The outcome '{cohort.outcome}' is constant within every site: it tells only the site."
+
+
+def _faults_of_columns(cohort: Cohort, named: list[str]) -> Iterator[str]:
     if cohort.sites is not None and POOLED in cohort.sites:
-        problems.add(f"The results use the name '{POOLED}' for all sites together. Rename that site.")
-    features = [] if cohort.features is None else cohort.features.items()
-    for name, column in (*cohort.covariates[list(dict.fromkeys([*needed, *checked]))].items(), *features):
+        yield f"The results use the name '{POOLED}' for all sites together. Rename that site."
+    features = pd.DataFrame() if cohort.features is None else cohort.features
+    for name, column in (*cohort.covariates[named].items(), *features.items()):
         if not pd.api.types.is_numeric_dtype(column) and column.nunique() > max(len(cohort) / 2, 10):
-            problems.add(f"'{name}' has {column.nunique()} categories among {count(len(cohort))}. Group them.")
-    for name, column in (
-        [] if cohort.features is None else cohort.features.select_dtypes(exclude=["number", "bool"]).items()
-    ):
+            yield f"'{name}' has {column.nunique()} categories among {count(len(cohort))}. Group them."
+    for name, column in features.select_dtypes(exclude=["number", "bool"]).items():
         if column.dropna().astype(str).str.match(DATE).mean() > 0.5:
-            problems.add(f"The predictor '{name}' holds dates. Give a number in its place, such as an age or a year.")
-    problems.raise_any()
-    return Enrolled(cohort, find_twins(cohort.X))
+            yield f"The predictor '{name}' holds dates. Give a number in its place, such as an age or a year."
 
 
 def _with_component(cohort: Cohort, needed: Sequence[str]) -> Cohort:
@@ -144,8 +159,7 @@ def _with_component(cohort: Cohort, needed: Sequence[str]) -> Cohort:
 
 
 def _require_events(cohort: Cohort) -> None:
-    y, horizon = as_events(cohort.y), cohort.horizon or AT_ONCE
-    if (longest := y["time"].max()) < horizon:
+    if (longest := cohort.events["time"].max()) < cohort.risk_horizon:
         raise InputError(
             f"The horizon of {cohort.follow_up} is past all follow-up: the longest is {longest:g}. "
             "Choose an earlier `horizon`, in the unit of the times."
@@ -172,9 +186,9 @@ def site_notes(cohort: Cohort) -> list[str]:
     """Which of the sites that are large enough for scores of their own lack what some scores need."""
     if cohort.kind == "continuous" or cohort.sites is None:
         return []
-    y, by, lacking = as_events(cohort.y), " by the horizon" * bool(cohort.horizon), defaultdict(list)
+    y, by, lacking = cohort.events, " by the horizon" * bool(cohort.horizon), defaultdict(list)
     for site in np.unique(cohort.sites):
-        status = status_at(y[cohort.sites == site], cohort.horizon or AT_ONCE)
+        status = status_at(y[cohort.sites == site], cohort.risk_horizon)
         if len(status.weights) >= FEWEST_TO_TEST and not status.has_both:
             everyone = "everyone had the event" + by if status.is_known else "nobody was followed to the horizon"
             lacking[everyone if status.happened.any() else "nobody had the event" + by].append(site)

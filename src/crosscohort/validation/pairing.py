@@ -16,7 +16,6 @@ from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
 from crosscohort.data.twins import FEWEST_FEATURES, identify_each_other
 from crosscohort.errors import InputError, some
-from crosscohort.stats.survival import as_events
 
 FEWEST_TO_COMPARE = 5  # people at a site
 
@@ -87,9 +86,7 @@ def copied_rows(train: Cohort, test: Cohort) -> np.ndarray:
     if train.kind == "continuous" or (train.features is None and train.X.shape[1] >= FEWEST_FEATURES):
         return np.empty(0, dtype=int)
     encoding = Encoding.of([train.table, test.table])
-    parts = [
-        np.c_[encoding.encode(own.table), as_events(own.y)["event"], as_events(own.y)["time"]] for own in (train, test)
-    ]
+    parts = [np.c_[encoding.encode(own.table), own.events["event"], own.events["time"]] for own in (train, test)]
     ours, theirs = (pd.util.hash_pandas_object(pd.DataFrame(own.round(6) + 0), index=False) for own in parts)
     copies = theirs.isin(ours).to_numpy()
     by_chance = (ours.duplicated(keep=False).sum() + 2) / (len(ours) + 2)

@@ -61,13 +61,13 @@ def make_plan(
                 plan.trials += _leave_site_out(plan, people)
     for train, test in permutations(plan.cohorts, 2):
         with problems.gather():
-            if n_shared(train.cohort, test.cohort):
+            if shared := n_shared(train.cohort, test.cohort):
                 plan.overlaps.add(frozenset((train.cohort.name, test.cohort.name)))
             if train.cohort.role != "test":
                 refuse_misaligned(train.cohort, test.cohort)
                 refuse_unlike_columns(train.cohort, test.cohort, adjust_for, checked)
                 plan.notes += unlike_features(train.cohort, test.cohort)
-                plan.trials += _external(plan, train, test)
+                plan.trials += _external(plan, train, test, shared)
     problems.raise_any()
     plan.trials.sort(key=lambda trial: (HARDEST_FIRST.index(trial.kind), not trial.is_test_only))
     plan.notes = list(dict.fromkeys(plan.notes))
@@ -186,11 +186,12 @@ def _of_published(people: Enrolled) -> Trial:
     )
 
 
-def _external(plan: Plan, train: Enrolled, test: Enrolled) -> list[Trial]:
+def _external(plan: Plan, train: Enrolled, test: Enrolled, shared: int) -> list[Trial]:
+    """`shared` is how many people are in both cohorts."""
     ours, theirs = train.cohort, test.cohort
     same_source = ours.source is not None and ours.source == theirs.source
     skipped = f"No model was carried from {ours.name} to {theirs.name}"
-    if shared := n_shared(ours, theirs):
+    if shared:
         between = " and ".join(sorted((ours.name, theirs.name)))
         plan.notes.append(f"No model was carried between {between}: they share {count(shared)}.")
         return []

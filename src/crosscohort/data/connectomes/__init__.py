@@ -15,7 +15,7 @@ from crosscohort.data.fisher import refuse_z_twice
 from crosscohort.data.nodes import are_renamed, first_conflict
 from crosscohort.data.people import People
 from crosscohort.data.templates import FIELD
-from crosscohort.errors import InputError, Problems
+from crosscohort.errors import InputError, Problems, located
 
 
 def read_connectomes(storage: Storage, people: People, wanted: np.ndarray) -> Connectomes:
@@ -24,10 +24,8 @@ def read_connectomes(storage: Storage, people: People, wanted: np.ndarray) -> Co
     is_stack = storage.key == "connectomes" and not fields and "*" not in storage.source
     found = (read_stack if is_stack else read_files)(storage, people, wanted)
     if found.layout.values == "z" and isinstance(found.edges, np.ndarray):
-        problems = Problems()
-        with problems.gather(storage.source):
+        with located(storage.source):
             refuse_z_twice(found.edges)
-        problems.raise_any()
     store = str((storage.folder / storage.source).resolve()) if fields <= {"id", "session"} else None
     return found._replace(layout=replace(found.layout, store=store, node_names=_names(found.layout, storage)))
 
@@ -50,13 +48,12 @@ def read_connectome(path: Path) -> tuple[np.ndarray, Layout]:
 
 def read_mask(path: Path, layout: Layout) -> np.ndarray:
     """A published network (n_edges,) bool, from a square matrix that is 0 outside it."""
-    problems, matrix = Problems(), read_matrix(path)
+    matrix = read_matrix(path)
     names = layout.node_names if set(matrix.labels or ()) & set(layout.node_names or ()) else None
-    with problems.gather(str(path)):
+    with located(str(path)):
         if not names and len(matrix.values) != layout.n_nodes:
             raise InputError(f"the mask has {len(matrix.values)} nodes, but the connectomes have {layout.n_nodes}.")
         mask = np.nan_to_num(align(from_matrix(matrix.values), matrix.labels, names, layout.n_nodes))
         if len(np.unique(mask[mask != 0])) != 1:
             raise InputError("a mask must hold 1 for the edges of its network, and 0 for the others.")
-    problems.raise_any()
     return mask != 0

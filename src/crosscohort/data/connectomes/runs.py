@@ -14,7 +14,7 @@ from crosscohort.data.edges import Layout, count_nodes, from_matrix
 from crosscohort.data.fisher import R_NOT_Z, scale_of, to_model_scale
 from crosscohort.data.gaps import too_sparse
 from crosscohort.data.nodes import Labels, are_renamed
-from crosscohort.errors import InputError, Problems, some
+from crosscohort.errors import InputError, Problems, located, some
 from crosscohort.limits import require_nodes
 from crosscohort.stats.missing import column_means
 
@@ -31,12 +31,10 @@ class Run(NamedTuple):
 
     @classmethod
     def of(cls, place: str, matrix: Matrix) -> Self:
-        problems = Problems()
-        with problems.gather(place):
+        with located(place):
             require_nodes(len(matrix.values))
             own = from_matrix(matrix.values).astype(np.float32)
             return cls(place, own, matrix.labels, matrix.scale or scale_of(matrix.values))
-        raise InputError(*problems.found)
 
 
 def assemble(people: list[list[Run]], storage: Storage) -> tuple[np.ndarray, Layout]:

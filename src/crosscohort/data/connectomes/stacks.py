@@ -19,7 +19,7 @@ from crosscohort.data.gaps import refuse_wrong_order
 from crosscohort.data.people import People
 from crosscohort.data.population import AT_A_TIME, StreamedEdges
 from crosscohort.data.text import file_and_part
-from crosscohort.errors import InputError, Problems, count, some
+from crosscohort.errors import InputError, Problems, count, located, some
 from crosscohort.limits import require_nodes
 
 
@@ -135,7 +135,7 @@ def _of_vectors(stack: Stack, rows: np.ndarray, storage: Storage) -> tuple[Any, 
         problems.add(str(storage.ask_for_values()))
     problems.raise_any()
     assert values and order
-    with problems.gather(str(stack.path)):
+    with located(str(stack.path)):
         require_nodes(n_nodes := count_nodes(stack.stored.shape[1]))
         layout = Layout(n_nodes, values, order, as_labels(stack.labels, n_nodes))
         streamed = StreamedEdges(stack.stored, layout, rows)
@@ -144,4 +144,3 @@ def _of_vectors(stack: Stack, rows: np.ndarray, storage: Storage) -> tuple[Any, 
             return streamed, layout
         storage.require_room(*streamed.shape)
         return streamed[np.arange(len(rows))], layout
-    raise InputError(*problems.found)

@@ -12,7 +12,7 @@ from crosscohort.models.risk.calibration import from_risk, shift_to, to_risk
 from crosscohort.models.routing import final_step
 from crosscohort.stats.missing import column_means
 from crosscohort.stats.splits import ABSENT, codes, deal_folds, each_split
-from crosscohort.stats.survival import AT_ONCE, as_events, overall_rate
+from crosscohort.stats.survival import overall_rate
 from crosscohort.validation.engine import require_finite
 from crosscohort.validation.risk.lineup import Lineup
 from crosscohort.validation.trials import PARTITIONS, Trial, generator
@@ -84,13 +84,13 @@ class Carried:
     def _with_new_baseline(self, model: Any, forecast: Forecast) -> Forecast:
         """Each person's risk is shifted by what the other folds of the new cohort call for."""
         own = slice(-len(self._new), None)
-        families, tested, y = codes(self.trial.families[own]), self.trial.scored[own], as_events(self._new.y)
+        families, tested, y = codes(self.trial.families[own]), self.trial.scored[own], self._new.events
         n_folds, rng = min(BASELINE_FOLDS, families.max() + 1), generator(self.seed, PARTITIONS)
         folds = deal_folds(n_folds, 1, families, codes(self.trial.sites[own]), rng, self._new.happened)[0]
         predictor, risks = from_risk(forecast.risks, model.link), forecast.risks.copy()
         cutoffs, is_fixed = np.full(len(risks), forecast.cutoff), model.cutoff not in (None, "adaptive")
         for _, train, test in each_split(np.where(tested, folds, ABSENT)):
-            rate = overall_rate(y[train], self._new.horizon or AT_ONCE)
+            rate = overall_rate(y[train], self._new.risk_horizon)
             shift = shift_to(rate, predictor[train], model.link)
             risks[test] = to_risk(predictor[test] + shift, model.link)
             if not is_fixed:  # it marks a place among the risks, and moves with them

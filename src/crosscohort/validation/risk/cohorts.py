@@ -12,7 +12,6 @@ from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.features import Encoding, columns_of
 from crosscohort.data.tables import column_key
 from crosscohort.stats.significance import q_values
-from crosscohort.stats.survival import as_events
 from crosscohort.validation.assessment import Row
 from crosscohort.validation.trials import Plan
 
@@ -41,7 +40,7 @@ def compare_cohorts(plan: Plan, fold_column: str | None) -> dict[str, pd.DataFra
     characteristics: list[Row] = []
     contrasts: list[Row] = []
     for cohort in cohorts:
-        table, event = tables[cohort.name], as_events(cohort.y)["event"]
+        table, event = tables[cohort.name], cohort.events["event"]
         for group, own in (("all", table), ("no event", table[~event]), ("event", table[event])):
             characteristics += [
                 {"cohort": cohort.name, "group": group, "variable": name, "n": len(own), "missing": column.isna().sum()}

@@ -10,7 +10,6 @@ from crosscohort.models.contract import Answers
 from crosscohort.models.risk.base import CUTOFF
 from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.stats.splits import one_fold
-from crosscohort.stats.survival import AT_ONCE
 from crosscohort.tasks.plan import Once, Task
 from crosscohort.validation.engine import Artefacts, Engine, batches, require_finite
 from crosscohort.validation.risk.lineup import Lineup
@@ -21,7 +20,7 @@ from crosscohort.validation.solvers import ONE_BY_ONE, Solving
 class RiskEngine(Engine):
     @property
     def horizon(self) -> float:
-        return self.trial.cohorts[0].horizon or AT_ONCE
+        return self.trial.cohorts[0].risk_horizon
 
     @property
     def n_folds(self) -> int:
