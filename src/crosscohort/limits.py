@@ -24,7 +24,8 @@ def usable_cores(jobs: int) -> int:
     if jobs == 0 or jobs < -1:
         raise InputError(f"jobs must be a number of cores, or -1 for all; got {jobs}.")
     granted = [int(own) for own in map(os.environ.get, GRANTS) if own and own.isdecimal()]
-    return max(min([joblib.cpu_count(), *granted[:1], *[jobs] * (jobs > 0)]), 1)
+    available = max(min([joblib.cpu_count(), *granted[:1]]), 1)
+    return available if jobs == -1 else min(jobs, available)
 
 
 def free_memory() -> float:

@@ -2,12 +2,14 @@
 
 import io
 from dataclasses import dataclass
+from functools import lru_cache
 from math import isqrt
 
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from crosscohort.errors import InputError
+from crosscohort.data.nodes import Labels
+from crosscohort.errors import InputError, some
 
 SIDES = ("positive", "negative")  # of a network of edges
 
@@ -71,3 +73,20 @@ def mask_text(mask: np.ndarray) -> bytes:
     text = io.BytesIO()
     np.savetxt(text, squareform(mask), fmt="%d")
     return text.getvalue()
+
+
+def by_labels(edges: np.ndarray, labels: Labels, names: Labels) -> np.ndarray:
+    """Edges (..., n_edges) between `labels` as edges between `names`, with NaN for the nodes that they lack."""
+    placed = np.full((*edges.shape[:-1], len(names) * (len(names) - 1) // 2), np.nan, dtype=edges.dtype)
+    placed[..., _places(labels, names)] = edges
+    return placed
+
+
+@lru_cache(maxsize=4)
+def _places(labels: Labels, names: Labels) -> np.ndarray:
+    """Where each edge between `labels` is among the edges between `names`."""
+    numbers = {name: number for number, name in enumerate(names)}
+    if unknown := [label for label in labels if label not in numbers]:
+        raise InputError(f"the other connectomes have no node {some(unknown)}. Give an `atlas` that names every node.")
+    low, high = np.sort(np.take([numbers[label] for label in labels], np.triu_indices(len(labels), 1)), axis=0)
+    return low * (2 * len(names) - low - 1) // 2 + high - low - 1

@@ -69,9 +69,8 @@ def _schaefer(with_subcortex: bool) -> Atlas:
     nodes[list(COORDINATES)] = pd.DataFrame(places).groupby(labels[labels > 0]).mean().to_numpy()
     surface, centres, spheres = {}, [], load_fsaverage("fsaverage5")["sphere"].parts
     for first, side in ((0, "left"), (200, "right")):
-        labels = nibabel.freesurfer.read_annot(download(*HE_2022, f"{SURFACES}/{side[0]}h.{SCHAEFER}.annot"))[0].astype(
-            int
-        )
+        annotation = download(*HE_2022, f"{SURFACES}/{side[0]}h.{SCHAEFER}.annot")
+        labels = nibabel.freesurfer.read_annot(annotation)[0].astype(int)
         surface[side] = np.where(labels > 0, first + labels - 1, -1)
         centres.append(
             pd.DataFrame(spheres[side].coordinates[labels > 0].astype(float)).groupby(labels[labels > 0]).mean()

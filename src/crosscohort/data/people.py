@@ -39,10 +39,8 @@ class People:
         """Where each row is among those of `source`, or -1."""
         if self.sessions is None or their_sessions is None:
             return ids.find(self.ids.tolist(), their_ids, source)
-        ours, theirs = (
-            zip(self.ids.tolist(), self.sessions.tolist(), strict=True),
-            zip(their_ids, their_sessions, strict=True),
-        )
+        ours = zip(self.ids.tolist(), self.sessions.tolist(), strict=True)
+        theirs = zip(their_ids, their_sessions, strict=True)
         return ids.find_scans(list(ours), list(theirs), source)
 
     def column(self, name: str, reader: str = "values", **options: bool) -> pd.Series:

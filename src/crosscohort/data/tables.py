@@ -101,10 +101,8 @@ class Table:
     ) -> Self:
         """`path` may end in #SHEET. The `expected` names show which sheet is meant, and where its header is."""
         new_names = {column_key(old): new for old, new in (rename or {}).items()}
-        wanted, (path, part) = (
-            {column_key(name) for name in expected} | set(new_names),
-            file_and_part(Path(), str(path)),
-        )
+        wanted = {column_key(name) for name in expected} | set(new_names)
+        path, part = file_and_part(Path(), str(path))
         rows, separator, meanings, ordered = _choose_sheet(path, part, wanted)
         if len(rows) > MOST_ROWS + 30:
             raise InputError(f"{path} has {len(rows):,} rows, and the limit is {MOST_ROWS:,}.")

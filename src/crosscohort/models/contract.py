@@ -32,6 +32,8 @@ CONSTANT = "constant"  # for each feature, whether all training people had one v
 WEIGHTS = "weights"  # of the standardised features, at unit length
 SELECTED = "selected"  # the positive and the negative network, (2, n_bytes) of little-endian bits
 
+Artefacts = dict[str, np.ndarray]
+
 
 class Answers(NamedTuple):
     """predicted : (n_runs, n_people), NaN where untested; artefacts : (n_runs, n_folds, ...) each.
@@ -41,7 +43,7 @@ class Answers(NamedTuple):
     """
 
     predicted: np.ndarray
-    artefacts: dict[str, np.ndarray]
+    artefacts: Artefacts
     scores: Any = None
 
 
@@ -50,13 +52,17 @@ class Answers(NamedTuple):
 Solver = Callable[[np.ndarray, np.ndarray], Answers]
 
 
+# The attributes that a model file holds, with their shapes. A size is a number, or the attribute that gives it.
+Shapes = dict[str, tuple[int | str, ...]]
+NUMBER, BY_FEATURE = (), ("n_features_in_",)
+
 _FEATURES: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
 
 
 class ConnectomeRegressor(RegressorMixin, BaseEstimator):
-    """The input checks of this package's estimators. `learned` names the attributes that a model file holds."""
+    """The input checks of this package's estimators. `learned` says what a model file holds."""
 
-    learned: ClassVar[tuple[str, ...]]
+    learned: ClassVar[Shapes]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -66,6 +72,11 @@ class ConnectomeRegressor(RegressorMixin, BaseEstimator):
 
     def check_options(self) -> None:
         """Raise a ValueError that names an option whose value is not allowed."""
+
+    @property
+    def edges_read(self) -> np.ndarray:
+        """Those that the fitted model's predictions depend on: (n_edges,) bool."""
+        return np.ones(self.n_features_in_, dtype=bool)
 
     def working_memory(self, n_people: int, n_features: int) -> float:
         """About how many bytes a fit takes beyond X: here a kernel, and the copies that solving with it makes."""
@@ -81,6 +92,12 @@ class ConnectomeRegressor(RegressorMixin, BaseEstimator):
 
     def _check_features(self, X: Any) -> np.ndarray:
         return check_array(X, **_FEATURES)
+
+
+def join_artefacts(parts: Sequence[Artefacts], axis: int) -> Artefacts:
+    """Those that every part has, joined along the runs (axis 0) or the folds (axis 1)."""
+    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    return {name: np.concatenate([part[name] for part in parts], axis) for name in shared}
 
 
 def group_codes(families: Any, sites: Any, n_people: int) -> tuple[np.ndarray | None, np.ndarray | None]:

@@ -61,10 +61,8 @@ class FittedModel(ModelFile):
         source, kind = formula.source, "time-to-event" if follow_up else "binary"
         about = manifest.of_outcome(storage.kind_of_fitted(formula), outcome, follow_up, kind)
         if cohorts:  # a formula has no training people, so its ranges are of those that it was tested on
-            table, numbers = (
-                pd.concat(source.values(named_columns(own)) for own in cohorts),
-                Encoding(dict.fromkeys(source.inputs, ())),
-            )
+            table = pd.concat(source.values(named_columns(own)) for own in cohorts)
+            numbers = Encoding(dict.fromkeys(source.inputs, ()))
             about |= {"ranges": numbers.ranges(table), "codes": numbers.codes(table)}
         return cls(formula, about | {"population": source.caution, "simulated": any(own.simulated for own in cohorts)})
 
@@ -90,12 +88,11 @@ class FittedModel(ModelFile):
             return {self.follow_up: self.estimator}
         source, own = self.estimator.source, self.estimator
         unit = unit_of_time(source.time_unit) if source.time_unit else self.manifest["time_unit"]
-        return {
-            Duration(time, unit) if time else self.follow_up: own
-            if other.baseline_survival == own.baseline_survival
-            else other
-            for time, other in sorted(source.by_time().items())
-        }
+        found = {}
+        for time, formula in sorted(source.by_time().items()):
+            is_own = formula.baseline_survival == own.baseline_survival
+            found[Duration(time, unit) if time else self.follow_up] = own if is_own else formula
+        return found
 
     @property
     def parts(self) -> Sequence[Self]:
@@ -163,14 +160,13 @@ class FittedModel(ModelFile):
             filled, outside = (own.T.groupby(level=0, sort=False).any().T for own in joined)
             return filled, outside
         if not self.columns:
-            gaps, fitted = np.isnan(self.inputs(given)), storage.inner(self.estimator)
-            gaps = gaps[:, fitted.positive_ | fitted.negative_] if self.manifest["kind"] == "cpm" else gaps
+            read = getattr(storage.inner(self.estimator), "edges_read", slice(None))
+            gaps = np.isnan(self.inputs(given))[:, read]
             return pd.DataFrame({"edges": gaps.any(axis=1)}), pd.DataFrame(index=range(len(gaps)))
         table = columns_of(given.table(self.columns), list(self.columns)).reset_index(drop=True)
         if self.is_formula:
-            return table.isna(), pd.get_dummies(self.estimator.source.extrapolated(table)).drop(
-                columns="", errors="ignore"
-            )
+            outside = pd.get_dummies(self.estimator.source.extrapolated(table))
+            return table.isna(), outside.drop(columns="", errors="ignore")
         return table.isna(), inputs.extrapolated(table, self.manifest)
 
     def given(self, cohort: Cohort) -> Given:
@@ -215,8 +211,7 @@ def load_model(path: str | Path) -> FittedModel:
         follow_up = Duration(source.usual_horizon or 0, str(source.time_unit))
         return FittedModel.of_formula(source.ready(follow_up), source.outcome, follow_up)
     if not path.exists() and not path.suffix:
-        mend = (
-            f"Did you mean '{match}'?" if (match := nearest(name, BUILT_IN)) else f"Name a file, or {some(BUILT_IN)}."
-        )
+        match = nearest(name, BUILT_IN)
+        mend = f"Did you mean '{match}'?" if match else f"Name a file, or {some(BUILT_IN)}."
         raise InputError(f"There is no model '{name}'. {mend}")
     return FittedModel.read(path)

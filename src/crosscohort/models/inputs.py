@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import squareform
 
 from crosscohort.data.alignment import ALIGNED
-from crosscohort.data.edges import Layout, count_nodes, from_matrix, to_upper
+from crosscohort.data.edges import Layout, by_labels, count_nodes, from_matrix, to_upper
 from crosscohort.data.features import COMMON, Encoding, columns_of, is_among
 from crosscohort.data.fisher import refuse_r_as_z, to_model_scale
 from crosscohort.data.gaps import mark_missing_nodes
@@ -142,23 +141,16 @@ def in_model_order(X: np.ndarray, layout: Layout, manifest: Manifest, pattern: n
     if manifest["values"] and (layout.values == "other") != (manifest["values"] == "other"):
         raise InputError('Only one of the model and these connectomes has values = "other".')
     theirs = ours if are_renamed(ours, theirs) else theirs
-    if ours and theirs and ours != theirs and set(theirs) <= set(ours) and len(theirs) >= 0.9 * len(ours):
-        places = pd.Index(theirs).get_indexer(ours)  # -1 for a node that is lacking, which the padding answers
-        numbers = np.pad(squareform(np.arange(X.shape[1])), (0, 1), constant_values=-1)
-        return np.pad(X, ((0, 0), (0, 1)), constant_values=np.nan)[
-            :, numbers[np.ix_(places, places)][np.triu_indices(len(ours), 1)]
-        ]
+    are_distinct = len(set(ours)) == len(ours) and len(set(theirs)) == len(theirs)
+    if ours != theirs and are_distinct and set(theirs) <= set(ours) and len(theirs) >= 0.9 * len(ours):
+        return by_labels(X, tuple(theirs), tuple(ours))
     if X.shape[1] != manifest["n_features"]:
         raise InputError(
             f"The model is for another atlas, {_of_atlas(manifest)}: these connectomes have {layout.n_nodes}."
         )
     is_alike = pattern is not None and _likeness(X, pattern)[0] >= SAME_ATLAS
-    if (
-        ours
-        and theirs
-        and ours != theirs
-        and not (is_alike and set(ours).isdisjoint(theirs) and not first_conflict(ours, theirs))
-    ):
+    are_synonyms = is_alike and set(ours).isdisjoint(theirs) and not first_conflict(ours, theirs)
+    if ours and theirs and ours != theirs and not are_synonyms:
         place = next(place for place, name in enumerate(theirs) if name != ours[place])
         raise InputError(
             f"The model is for another atlas, {_of_atlas(manifest)}: its node {place + 1} is '{ours[place]}', not "

@@ -2,13 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from crosscohort.models.contract import Answers, ConnectomeRegressor, Solver, candidates, group_codes
-from crosscohort.stats.splits import each_split, inner_folds, shared_partitions
+from crosscohort.models.contract import (
+    BY_FEATURE,
+    NUMBER,
+    Answers,
+    ConnectomeRegressor,
+    Shapes,
+    Solver,
+    candidates,
+    group_codes,
+)
+from crosscohort.stats.splits import each_shared_split, each_split, inner_folds
 
 ALPHAS = (1e-5, 1e-4, 0.001, 0.004, 0.007, 0.01, 0.04, 0.07, 0.1, 0.4, 0.7, 1, 1.5, 2, 2.5, 3, 3.5, 4, 5, 10, 15, 20)
 STRETCH = 4096  # edges held in float64 at a time
@@ -37,7 +45,7 @@ class KernelRidge(ConnectomeRegressor):
     """
 
     __metadata_request__fit: ClassVar = {"families": True, "sites": True}
-    learned = ("weights_", "intercept_", "alpha_")
+    learned: ClassVar[Shapes] = {"weights_": BY_FEATURE, "intercept_": NUMBER, "alpha_": NUMBER}
     runs_together = (1, 1000)  # only those on one partition share work
 
     def __init__(self, alpha: float | Sequence[float] = ALPHAS, random_state: int | None = 0) -> None:
@@ -120,11 +128,10 @@ class RidgeSolver:
 
     def __call__(self, outcomes: np.ndarray, folds: np.ndarray) -> Answers:
         predicted, alphas = np.full(outcomes.shape, np.nan), np.empty((len(folds), folds.max() + 1))
-        for first, stop in pairwise(shared_partitions(folds)):
-            for fold, train, test in each_split(folds[first]):
-                y = outcomes[first:stop, train].T
-                duals, alphas[first:stop, fold] = self.fit(y, train)
-                predicted[first:stop, test] = (self.kernel[np.ix_(test, train)] @ duals + y.mean(axis=0)).T
+        for runs, fold, train, test in each_shared_split(folds):
+            y = outcomes[runs, train].T
+            duals, alphas[runs, fold] = self.fit(y, train)
+            predicted[runs, test] = (self.kernel[np.ix_(test, train)] @ duals + y.mean(axis=0)).T
         return Answers(predicted, {"alpha": alphas})
 
     def fit(self, y: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -14,7 +13,16 @@ from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, suggest
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.ukbb import load_base_model
-from crosscohort.models.contract import Answers, ConnectomeRegressor, Solver, candidates, group_codes
+from crosscohort.models.contract import (
+    BY_FEATURE,
+    NUMBER,
+    Answers,
+    ConnectomeRegressor,
+    Shapes,
+    Solver,
+    candidates,
+    group_codes,
+)
 from crosscohort.models.kernel_ridge import (
     ALPHAS,
     KernelRidge,
@@ -23,7 +31,7 @@ from crosscohort.models.kernel_ridge import (
     correlation_kernel,
     to_weights,
 )
-from crosscohort.stats.splits import each_split, shared_partitions
+from crosscohort.stats.splits import each_shared_split
 
 FEWEST_OUTPUTS = 3  # a correlation between fewer says nothing
 
@@ -60,7 +68,12 @@ class MetaMatching(ConnectomeRegressor):
     """
 
     __metadata_request__fit: ClassVar = {"families": True, "sites": True}
-    learned = ("output_weights_", "single_weights_", "weights_", "intercept_")
+    learned: ClassVar[Shapes] = {
+        "output_weights_": ("n_outputs",),
+        "single_weights_": ("n_outputs",),
+        "weights_": BY_FEATURE,
+        "intercept_": NUMBER,
+    }
     runs_together = KernelRidge.runs_together
 
     def __init__(
@@ -93,10 +106,8 @@ class MetaMatching(ConnectomeRegressor):
         self.base_ = self.loaded_base()
         solver = self._solver(X, self.base_, families, sites)
         learned = solver.fit(y[:, None], np.arange(len(y)))
-        self.output_weights_, self.single_weights_ = (
-            to_weights(solver.outputs, learned.on_outputs[:, 0]),
-            learned.single[:, 0],
-        )
+        self.output_weights_ = to_weights(solver.outputs, learned.on_outputs[:, 0])
+        self.single_weights_ = learned.single[:, 0]
         self.weights_ = to_weights(X, learned.on_edges[:, 0]) if self.blend else np.zeros(X.shape[1])
         self.intercept_ = float(learned.intercepts[0])
         self.artefacts_ = {name: float(own[0]) for name, own in learned.artefacts.items()}
@@ -208,17 +219,14 @@ class MatchingSolver:
 
     def __call__(self, outcomes: np.ndarray, folds: np.ndarray) -> Answers:
         predicted, artefacts = np.full(outcomes.shape, np.nan), dict[str, np.ndarray]()
-        for first, stop in pairwise(shared_partitions(folds)):
-            for fold, train, test in each_split(folds[first]):
-                own, cells = self.fit(outcomes[first:stop, train].T, train), np.ix_(test, train)
-                found = (
-                    own.intercepts + self.on_outputs.kernel[cells] @ own.on_outputs + self.outputs[test] @ own.single
-                )
-                predicted[first:stop, test] = (
-                    found + (self.on_edges.kernel[cells] @ own.on_edges if self.on_edges else 0)
-                ).T
-                for name, values in own.artefacts.items():
-                    artefacts.setdefault(name, np.empty((len(folds), folds.max() + 1)))[first:stop, fold] = values
+        for runs, fold, train, test in each_shared_split(folds):
+            own, cells = self.fit(outcomes[runs, train].T, train), np.ix_(test, train)
+            found = own.intercepts + self.on_outputs.kernel[cells] @ own.on_outputs + self.outputs[test] @ own.single
+            if self.on_edges:
+                found += self.on_edges.kernel[cells] @ own.on_edges
+            predicted[runs, test] = found.T
+            for name, values in own.artefacts.items():
+                artefacts.setdefault(name, np.empty((len(folds), folds.max() + 1)))[runs, fold] = values
         return Answers(predicted, artefacts)
 
     def fit(self, y: np.ndarray, train: np.ndarray) -> Learned:

@@ -52,7 +52,7 @@ def put_together(manifest: Mapping[str, Any], options: dict[str, Any], arrays: A
         estimator.base = estimator.base_ = BaseModel.from_parts(arrays, estimator.base)
     estimator.check_options()
     _set_learned(estimator, arrays, manifest["n_features"])
-    if manifest.get("outcome_kind", "continuous") == "continuous" or isinstance(estimator, RiskModel):
+    if manifest["outcome_kind"] == "continuous" or isinstance(estimator, RiskModel):
         return estimator
     calibrated = Calibrated(estimator, horizon=manifest["horizon"])
     calibrated.estimator_ = estimator
@@ -62,10 +62,8 @@ def put_together(manifest: Mapping[str, Any], options: dict[str, Any], arrays: A
 
 def _set_learned(estimator: Any, arrays: Arrays, n_features: int) -> None:
     estimator.n_features_in_ = n_features
-    for name in estimator.learned:
-        array = arrays[name]
-        shape = {"deciles_": (9,), "correlation_": (n_features, n_features)}.get(name, (n_features,) * bool(array.ndim))
-        shape = (estimator.n_outputs,) if name in ("output_weights_", "single_weights_") else shape
-        if array.shape != shape or not np.isfinite(array).all():
+    for name, sizes in estimator.learned.items():
+        shape = tuple(getattr(estimator, size) if isinstance(size, str) else size for size in sizes)
+        if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
             raise ValueError(f"{name} is damaged")
-        setattr(estimator, name, array[()])
+        setattr(estimator, name, arrays[name][()])

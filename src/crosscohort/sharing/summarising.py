@@ -16,6 +16,7 @@ from crosscohort.stats.disclosure import FEW_VALUES, FEWEST, any_small, coarse, 
 from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.stats.metrics import FISHER_Z, IDENTITY, LOG, UNEXPLAINED, Scale
 from crosscohort.stats.risk_metrics import CLASSES
+from crosscohort.stats.significance import fisher_error
 from crosscohort.validation.estimates import METRICS, Scores
 from crosscohort.validation.frozen import Frozen
 from crosscohort.validation.risk.estimates import RiskScores
@@ -117,7 +118,7 @@ def _score(scores: Scores, name: str) -> Score:
         share = off_the_ends(scores.value("observed_risk"), estimate.n)
         error = np.sqrt((1 - share) / (share * scores.size("observed_risk")))
     elif scale == "fisher_z":
-        n_spare = scores.n_families - 3 - scores.held.sites.max() * name.endswith("within_site")
-        error = np.sqrt((1.06 if name == "spearman" else 1) / max(n_spare, 1))
+        n_further_means = scores.held.sites.max() * name.endswith("within_site")
+        error = fisher_error(scores.n_families - n_further_means, name == "spearman")
     low, high, error = (coarse(own, 8) if np.isfinite(own) else None for own in (estimate.low, estimate.high, error))
     return Score(value=coarse(estimate.value, 8), low=low, high=high, standard_error=error or None, scale=scale)

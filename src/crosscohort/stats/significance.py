@@ -63,6 +63,11 @@ def steiger_z(ours: float, theirs: float, between: float, n_people: int) -> floa
     return float((np.arctanh(ours) - np.arctanh(theirs)) / np.sqrt(variance)) if variance > 0 else np.nan
 
 
+def fisher_error(n_people: int, is_ranked: bool) -> float:
+    """The standard error of a correlation's Fisher z. That of Spearman's is a little larger."""
+    return float(np.sqrt((1.06 if is_ranked else 1) / max(n_people - 3, 1)))
+
+
 def wilson(share: Any, size: Any, quantile: float = 1.96) -> tuple[np.ndarray, np.ndarray]:
     """Wilson's interval for a share of `size` independent tries, which need not be a whole number."""
     slack = quantile**2 / size

@@ -6,6 +6,7 @@ everyone else who is not `ABSENT`. Families and sites are integer codes from 0.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.random import Generator
@@ -35,6 +36,12 @@ def each_split(partition: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndar
     """Each fold's number, training rows and test rows."""
     for fold, trains in enumerate(training_masks(partition)):
         yield fold, np.flatnonzero(trains), np.flatnonzero(partition == fold)
+
+
+def each_shared_split(folds: np.ndarray) -> Iterator[tuple[slice, int, np.ndarray, np.ndarray]]:
+    """`each_split` of partitions (n_runs, n_people), led by the adjacent runs that share it."""
+    for first, stop in pairwise(shared_partitions(folds)):
+        yield from ((slice(first, stop), *split) for split in each_split(folds[first]))
 
 
 def one_fold(folds: np.ndarray, fold: int) -> np.ndarray:

@@ -140,7 +140,8 @@ class Cluster:
         try:
             return future.result(timeout=self._longest_fetch).content
         except (CancelledError, OSError) as error:
-            self._longest_fetch *= 1 + isinstance(error, TimeoutError)
+            if isinstance(error, TimeoutError):
+                self._longest_fetch *= 2
             future.release()
             return Lacking("", [])
 

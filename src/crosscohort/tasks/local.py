@@ -24,10 +24,9 @@ def run_locally(tasks: Sequence[Task], jobs: int) -> Iterator[tuple[Task, Any]]:
     left, n_losses = dict.fromkeys(task for task in tasks if task.place != "thread"), 0
     while left:
         is_alone = jobs == 1 or (len(left) == 1 and not n_losses)
+        call, n_workers = (perform, 1) if is_alone else (perform_alone, jobs)
         try:
-            for task, result in _run(
-                list(left), perform if is_alone else perform_alone, 1 if is_alone else jobs, "loky"
-            ):
+            for task, result in _run(list(left), call, n_workers, "loky"):
                 del left[task]
                 n_losses = 0
                 yield task, result
@@ -39,9 +38,9 @@ def run_locally(tasks: Sequence[Task], jobs: int) -> Iterator[tuple[Task, Any]]:
 
 
 def _run(tasks: list[Task], call: Callable[..., Any], jobs: int, backend: str) -> Iterator[tuple[Task, Any]]:
-    calls = (delayed(_numbered)(number, call, task.work, results_of(task.given)) for number, task in enumerate(tasks))
     if not tasks:
         return
+    calls = (delayed(_numbered)(number, call, task.work, results_of(task.given)) for number, task in enumerate(tasks))
     each = workers(jobs, backend, "generator_unordered")(calls)
     try:
         yield from ((tasks[number], result) for number, result in each)

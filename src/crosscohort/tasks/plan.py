@@ -92,7 +92,8 @@ def _ready(given: Any) -> Any:
         if building.value is PENDING:
             building.value = given.build(*swap(given.given, _ready))
     with _LOCK:
-        _LATEST.extend([building] * (building not in _LATEST))
+        if building not in _LATEST:
+            _LATEST.append(building)
     return building.value
 
 

@@ -74,6 +74,7 @@ class Runner:
             pending[task] = None
 
     def _run(self, ready: list[Task], steps: "_Steps") -> Any:
+        """A generator of each task with its result, as they come. Glue goes first, since it may free others."""
         if glue := [task for task in ready if task.place == "here"]:
             return ((task, perform(task.work, results_of(task.given))) for task in glue)
         steps.advance(ready[0].step)

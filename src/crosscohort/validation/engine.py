@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError
-from crosscohort.models.contract import Solver
+from crosscohort.models.contract import Artefacts, Solver, join_artefacts
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import ABSENT, exchanges
@@ -24,7 +24,7 @@ SPLITS_PER_PERMUTATION = 10  # one split tests so few people that its score alon
 BATCH = 250
 SHARES = 16  # of a set of runs, whatever the number of workers, which so changes no task and no result
 
-Artefacts = dict[str, np.ndarray]
+Held = TypeVar("Held", bound=HeldOut)
 
 
 def require_finite(predicted: np.ndarray) -> np.ndarray:
@@ -75,28 +75,27 @@ class Engine:
     def predict(self, solver: Solver, present: np.ndarray | bool = True) -> tuple[HeldOut, Artefacts]:
         """At once, for a solver that takes no time, and only with those who are `present`."""
         folds = np.where(present, self.trial.folds, ABSENT)
-        return _joined(
-            [
-                _true_runs(solver, self._solve, self.y, own, _both)
-                for own in np.split(folds, range(BATCH, len(folds), BATCH))
-            ]
-        )
+        return join_batches([_true_runs(solver, self._solve, self.y, own, _both) for own in _in_batches(folds)])
 
     def predicting(self, solving: Solving, step: str = "") -> Task:
         """The true outcome on every partition: the predictions, and the fits' artefacts."""
-        return Task(_joined, self.each_batch(solving, _both, step), place="here")
+        return Task(join_batches, self.each_batch(solving, _both, step), place="here")
 
     def each_batch(self, solving: Solving, digest: Callable[..., Any], step: str) -> list[Task]:
         """The same, as what `digest` makes of each batch's predictions and artefacts."""
         given = solving.solver, Once(self._solve), Once(self.y)
-        parts = [self.trial.folds[runs] for runs in batches(np.arange(len(self.trial.folds)), solving)]
+        parts = self._partitions_for(solving)
         return [Task(_true_runs, *given, own, digest, place=solving.place, step=step, size=len(own)) for own in parts]
+
+    def _partitions_for(self, solving: Solving) -> list[np.ndarray]:
+        """The trial's, in batches (n_runs, n_people) of the size that suits the solver."""
+        return [self.trial.folds[runs] for runs in batches(np.arange(len(self.trial.folds)), solving)]
 
     def frozen_null(self, held: HeldOut, score: Callable[[Any], np.ndarray]) -> np.ndarray:
         """The predictions of one run stay, and the tested people's outcomes move: (n_permutations, 1, n_scores)."""
         rng = generator(self.seed, PERMUTATIONS)
         orders = exchanges(self.protocol.permutations, held.families, held.sites, rng)
-        parts = np.split(orders, range(BATCH, len(orders), BATCH))
+        parts = _in_batches(orders)
         permuted = (replace(held.runs(np.zeros(len(own), int)), observed=held.observed[0][own]) for own in parts)
         return np.concatenate(list(map(score, permuted)))[:, None]
 
@@ -110,18 +109,9 @@ class Engine:
         queue = schedule.argsort(axis=None, kind="stable")
         permutation, partition = queue // schedule.shape[1], schedule.ravel()[queue]
         given = solving.solver, Once(self._solve), self._shuffles, Once(score), self._moves_folds(solving)
-        tasks = [
-            Task(
-                _null_runs,
-                *given,
-                permutation[runs],
-                partition[runs],
-                place=solving.place,
-                step=step,
-                size=size * len(queue[runs]),
-            )
-            for runs in batches(partition, solving)
-        ]
+        task = partial(Task, _null_runs, *given, place=solving.place, step=step)
+        parts = batches(partition, solving)
+        tasks = [task(permutation[runs], partition[runs], size=size * len(queue[runs])) for runs in parts]
         return Task(_in_schedule, tasks, queue.argsort().reshape(schedule.shape), place="here")
 
     def _moves_folds(self, solving: Solving) -> bool:
@@ -160,6 +150,10 @@ class Shuffles:
         return outcomes
 
 
+def _in_batches(runs: np.ndarray) -> list[np.ndarray]:
+    return np.split(runs, range(BATCH, len(runs), BATCH))
+
+
 def _true_runs(solver: Solver, solve: Any, y: np.ndarray, folds: np.ndarray, digest: Callable[..., Any]) -> Any:
     return digest(*solve(solver, y[None].repeat(len(folds), axis=0), folds))
 
@@ -182,9 +176,10 @@ def _both(held: HeldOut, artefacts: Artefacts) -> tuple[HeldOut, Artefacts]:
     return held, artefacts
 
 
-def _joined(parts: Sequence[tuple[HeldOut, Artefacts]]) -> tuple[HeldOut, Artefacts]:
+def join_batches(parts: Sequence[tuple[Held, Artefacts]]) -> tuple[Held, Artefacts]:
+    """The runs of all the batches."""
     helds, artefacts = zip(*parts, strict=True)
-    return HeldOut.stack(helds), {name: np.concatenate([own[name] for own in artefacts]) for name in artefacts[0]}
+    return type(helds[0]).stack(helds), join_artefacts(artefacts, axis=0)
 
 
 def _in_schedule(scores: Sequence[np.ndarray], places: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from crosscohort.stats.heldout import HeldOut
 from crosscohort.stats.metrics import CONTINUOUS_METRICS, FISHER_Z
 from crosscohort.stats.pooling import leave_site_out_half_width, reml
 from crosscohort.stats.risk_metrics import RISK_METRICS
-from crosscohort.stats.significance import corrected_t_test, two_sided_p
+from crosscohort.stats.significance import corrected_t_test, fisher_error, two_sided_p
 from crosscohort.stats.splits import resample_weights
 from crosscohort.validation.trials import RESAMPLES, Kind, generator
 
@@ -156,7 +156,7 @@ class SiteScores:
     def _standard_error(self, scores: Scores, name: str) -> float:
         """Resampling so few people as a site may have is unsteady; correlations have a formula."""
         if METRICS[name].scale is FISHER_Z:
-            return float(np.sqrt((1.06 if name == "spearman" else 1) / max(scores.held.n_families - 3, 1)))
+            return fisher_error(scores.held.n_families, name == "spearman")
         return scores.standard_error(name)
 
     def each(self, name: str) -> dict[str, Estimate]:

@@ -165,9 +165,8 @@ class Evaluation:
 
     def run(self, runner: Runner) -> Findings:
         plan, further = self.plan, self.further
-        runner = replace(
-            runner, jobs=affordable_jobs(self.lineup.models if self.lineup else self.models, self.cohorts, runner.jobs)
-        )
+        models = self.lineup.models if self.lineup else self.models
+        runner = replace(runner, jobs=affordable_jobs(models, self.cohorts, runner.jobs))
         with threadpool_limits(1):  # so that sums keep one order
             if self.lineup:
                 ledger, fitted = run_risks(self.lineup, plan, self.protocol, self.seed, runner)
@@ -175,10 +174,8 @@ class Evaluation:
                 ledger, fitted = self._run_continuous(runner)
             findings = gather(plan, ledger, fitted, self.protocol, self.adjust_for, self.seed)
             for (name, cohort), model in fitted.items():
-                own = (
-                    table[(table["model"] == name) & (table["train"] == cohort)]
-                    for table in (findings.summary, findings.metrics)
-                )
+                tables = findings.summary, findings.metrics
+                own = (table[(table["model"] == name) & (table["train"] == cohort)] for table in tables)
                 model.manifest.update(name=name, validation=of_validation(*own))
             for job in further:
                 job.run(findings, runner)

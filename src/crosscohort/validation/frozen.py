@@ -162,10 +162,8 @@ def _assess(model: FittedModel, inputs: np.ndarray, engine: Engine) -> Assessmen
     if trial.cohorts[0].kind == "continuous":
         predicted = require_finite(estimator.predict(inputs))[None]
         return Assessment(engine, HeldOut(engine.y[None], predicted, trial.folds, trial.sites, trial.families), {})
-    risks, scores = (
-        RiskEngine(trial, engine.protocol, None, engine.seed),
-        require_finite(estimator.decision_function(inputs)),
-    )
+    risks = RiskEngine(trial, engine.protocol, None, engine.seed)
+    scores = require_finite(estimator.decision_function(inputs))
     return RiskAssessment(risks, risks.fixed(scores, estimator.risk_of(scores), estimator.cutoff_), {})
 
 

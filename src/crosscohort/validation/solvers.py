@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crosscohort.models.contract import RUNS_TOGETHER, Answers, Solver
+from crosscohort.models.contract import RUNS_TOGETHER, Answers, Solver, join_artefacts
 from crosscohort.models.routing import artefacts_of, fit, offers_batched, rows_of
 from crosscohort.stats.components import first_component
 from crosscohort.stats.linear import least_squares
-from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, each_split, one_fold
+from crosscohort.stats.splits import TRAIN_ONLY, each_split, one_fold
 from crosscohort.tasks.plan import Built, Once, Place
 
 ONE_BY_ONE = (1, 1)
@@ -76,7 +76,7 @@ class LeastSquares:
     def __call__(self, outcomes: np.ndarray, folds: np.ndarray) -> Answers:
         predicted = np.full(outcomes.shape, np.nan)
         for fold in range(folds.max() + 1):
-            fitted = least_squares(self.columns, outcomes, (folds != fold) & (folds != ABSENT))
+            fitted = least_squares(self.columns, outcomes, one_fold(folds, fold) == TRAIN_ONLY)
             np.copyto(predicted, fitted, where=folds == fold)
         return Answers(predicted, {})
 
@@ -103,4 +103,4 @@ def solve_derived(
             predicted = np.full(answers.predicted.shape, np.nan)
         predicted[alone == 0] = answers.predicted[alone == 0]
         artefacts.append(answers.artefacts)
-    return observed, Answers(predicted, {name: np.hstack([own[name] for own in artefacts]) for name in artefacts[0]})
+    return observed, Answers(predicted, join_artefacts(artefacts, axis=1))

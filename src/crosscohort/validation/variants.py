@@ -10,13 +10,13 @@ import numpy as np
 
 from crosscohort.data.cohort import Cohort
 from crosscohort.models import routing
-from crosscohort.models.contract import UNINFORMED, Solver
+from crosscohort.models.contract import UNINFORMED, Artefacts, Solver
 from crosscohort.progress import silently
 from crosscohort.stats.heldout import HeldOut
 from crosscohort.tasks.plan import Built, Once, Task
 from crosscohort.tasks.runner import Runner
 from crosscohort.validation.assessment import Assessment, Row, comparisons, row, score_groups
-from crosscohort.validation.engine import Artefacts, Engine
+from crosscohort.validation.engine import Engine
 from crosscohort.validation.estimates import Estimate
 from crosscohort.validation.risk.assessment import RiskAssessment
 from crosscohort.validation.risk.carried import Carried

@@ -15,7 +15,7 @@ from crosscohort.data.fisher import refuse_z_twice
 from crosscohort.data.nodes import are_renamed, first_conflict
 from crosscohort.data.people import People
 from crosscohort.data.templates import FIELD
-from crosscohort.errors import InputError, Problems, located
+from crosscohort.errors import InputError, located
 
 
 def read_connectomes(storage: Storage, people: People, wanted: np.ndarray) -> Connectomes:

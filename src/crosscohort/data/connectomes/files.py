@@ -111,7 +111,7 @@ Plan = tuple[list[Callable[[], Run]], str, list[Path]]  # a task for each file, 
 
 def _of_matrices(storage: Storage, people: People, paths: dict[int, list[Path]], part: str) -> Plan:
     files = [path for own in paths.values() for path in own]
-    return [partial(_matrix, path, part) for path in files], "", list(filter(None, map(bids.motion_table, files)))
+    return [partial(_matrix, path, part) for path in files], "", _motion_tables(files)
 
 
 def _matrix(path: Path, part: str) -> Run:
@@ -122,11 +122,11 @@ def _of_series(storage: Storage, people: People, paths: dict[int, list[Path]], p
     files = [path for own in paths.values() for path in own]
     axis = storage.time_axis or series.time_axis(files, part, len(storage.atlas.names) if storage.atlas else None)
     method = "Edges were Pearson correlations of the nodes' time series."
-    return (
-        [partial(_series, path, part, axis) for path in files],
-        method,
-        list(filter(None, map(bids.motion_table, files))),
-    )
+    return [partial(_series, path, part, axis) for path in files], method, _motion_tables(files)
+
+
+def _motion_tables(files: list[Path]) -> list[Path]:
+    return list(filter(None, map(bids.motion_table, files)))
 
 
 def _series(path: Path, part: str, axis: str) -> Run:

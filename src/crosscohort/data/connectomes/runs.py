@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from crosscohort.data.atlas import Atlas
 from crosscohort.data.connectomes.matrices import Matrix
 from crosscohort.data.connectomes.storage import Storage
-from crosscohort.data.edges import Layout, count_nodes, from_matrix
+from crosscohort.data.edges import Layout, by_labels, count_nodes, from_matrix
 from crosscohort.data.fisher import R_NOT_Z, scale_of, to_model_scale
 from crosscohort.data.gaps import too_sparse
 from crosscohort.data.nodes import Labels, are_renamed
@@ -96,7 +95,8 @@ def _by_number(labelled: list[Labels], atlas: Atlas | None) -> dict[Labels, Labe
 
 def _nodes(runs: Sequence[Run], atlas: Atlas | None) -> tuple[Labels | None, int]:
     """The order that labelled runs are brought into: the atlas's if it has their labels, else the fullest run's."""
-    sizes, times = ([count_nodes(len(run.edges)) for run in runs], Counter(run.labels for run in runs if run.labels))
+    sizes = [count_nodes(len(run.edges)) for run in runs]
+    times = Counter(run.labels for run in runs if run.labels)
     used, names = set().union(*times), None
     if used and atlas and all(set(own) <= set(atlas.names) or are_renamed(own, atlas.names) for own in times):
         names = atlas.names
@@ -113,22 +113,10 @@ def _nodes(runs: Sequence[Run], atlas: Atlas | None) -> tuple[Labels | None, int
 def align(own: np.ndarray, labels: Labels | None, names: Labels | None, n_nodes: int) -> np.ndarray:
     """Edges (n_edges,) in the order of `names`, with NaN for the nodes that they lack."""
     if labels and names and labels != names and not are_renamed(labels, names):
-        aligned = np.full(n_nodes * (n_nodes - 1) // 2, np.nan, dtype=np.float32)
-        aligned[_places(labels, names)] = own
-        return aligned
+        return by_labels(own.astype(np.float32, copy=False), labels, names)
     if (n_own := count_nodes(len(own))) != n_nodes:
         raise InputError(
             f"{n_own} nodes, but the other connectomes have {n_nodes}. Use one atlas and one layout, and write a "
             "missing node as NaN."
         )
     return own
-
-
-@lru_cache(maxsize=4)
-def _places(labels: Labels, names: Labels) -> np.ndarray:
-    """Where each edge between `labels` is among the edges between `names`."""
-    numbers = {name: number for number, name in enumerate(names)}
-    if unknown := [label for label in labels if label not in numbers]:
-        raise InputError(f"the other connectomes have no node {some(unknown)}. Give an `atlas` that names every node.")
-    low, high = np.sort(np.take([numbers[label] for label in labels], np.triu_indices(len(labels), 1)), axis=0)
-    return low * (2 * len(names) - low - 1) // 2 + high - low - 1

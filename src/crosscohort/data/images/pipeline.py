@@ -60,10 +60,7 @@ class Imaging:
             names = tuple(dict.fromkeys([*motion.PARAMETERS, *preset.columns]))
             confounds, step = read_confounds(table, names, len(parcels.signals)), self._seconds(image, parcels)
         steady = slice(confounds.n_unsteady, None)
-        usable, columns = (
-            np.flatnonzero(np.nan_to_num(parcels.signals[steady]).any(axis=1)) + confounds.n_unsteady,
-            confounds.columns.iloc[steady],
-        )
+        usable = np.flatnonzero(np.nan_to_num(parcels.signals[steady]).any(axis=1)) + confounds.n_unsteady
         signals = parcels.signals[usable]  # without volumes that were blanked
         regressors = preset.regressors(confounds.columns, parcels.global_signal)[usable]
         if len(signals) < (fewest := regressors.shape[1] + SPARE_VOLUMES):
@@ -74,7 +71,9 @@ class Imaging:
         if preset.low_pass:
             signals = low_pass(signals, preset.low_pass, step)
         if table:
-            parameters = motion.without_breathing(columns[list(motion.PARAMETERS)].to_numpy(), step)
+            parameters = motion.without_breathing(
+                confounds.columns.iloc[steady][list(motion.PARAMETERS)].to_numpy(), step
+            )
             moved = motion.framewise_displacement(parameters).mean()
         return Scan(signals, tuple(parcels.labels.tolist()), moved)
 

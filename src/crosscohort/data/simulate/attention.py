@@ -85,10 +85,8 @@ def simulate_attention(rng: Generator) -> Attention:
 
 def _plant(is_host: np.ndarray, ends: np.ndarray, rng: Generator) -> np.ndarray:
     """Each sign has hubs of its own, whose edges are the likeliest."""
-    planted, hubs = (
-        np.zeros((2, ends.shape[1]), dtype=bool),
-        rng.choice(np.flatnonzero(is_host), (2, N_HUBS), replace=False),
-    )
+    planted = np.zeros((2, ends.shape[1]), dtype=bool)
+    hubs = rng.choice(np.flatnonzero(is_host), (2, N_HUBS), replace=False)
     for side, own in enumerate(hubs):
         odds = (is_host[ends].sum(axis=0) + 12 * np.isin(ends, own).any(axis=0)) * ~planted.any(axis=0)
         planted[side, rng.choice(len(odds), N_PLANTED, replace=False, p=odds / odds.sum())] = True

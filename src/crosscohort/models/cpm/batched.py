@@ -6,7 +6,6 @@ serves them all: sums are kept for each threshold, each sign, and each stretch o
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from crosscohort.models.contract import SELECTED, UNINFORMED, Answers
 from crosscohort.models.cpm.plain import Recipe, best_threshold, fit_line, network_weights
 from crosscohort.models.cpm.plan import group_people
 from crosscohort.models.cpm.sums import Batch
-from crosscohort.stats.splits import ABSENT, each_split, inner_folds, shared_partitions
+from crosscohort.stats.splits import ABSENT, each_shared_split, inner_folds
 
 MOST_RUNS, MOST_CELLS = 256, 2**21  # in one pass over the edges
 
@@ -81,12 +80,11 @@ class VariantSolver:
         best = np.tile([own[0] for own in self.candidates], (len(folds), folds.max() + 1, 1))
         tuned = [(variant, own) for variant, own in enumerate(self.candidates) if len(own) > 1]
         fits, partitions = [], []
-        for first, stop in pairwise(shared_partitions(folds) if tuned else ()):
-            for fold, train, _ in each_split(folds[first]):
-                inner = np.full(folds.shape[1], ABSENT, dtype=np.int32)
-                inner[train] = inner_folds(train, self.recipe.families, self.recipe.sites, self.recipe.seed)
-                fits += [(run, fold) for run in range(first, stop)]
-                partitions += [inner] * (stop - first)
+        for sharing, fold, train, _ in each_shared_split(folds) if tuned else ():
+            inner = np.full(folds.shape[1], ABSENT, dtype=np.int32)
+            inner[train] = inner_folds(train, self.recipe.families, self.recipe.sites, self.recipe.seed)
+            fits += [(run, fold) for run in range(sharing.start, sharing.stop)]
+            partitions += [inner] * (sharing.stop - sharing.start)
         for start in range(0, len(fits), MOST_RUNS):
             runs, fold_numbers = np.transpose(fits[start : start + MOST_RUNS])
             inner = np.array(partitions[start : start + MOST_RUNS])

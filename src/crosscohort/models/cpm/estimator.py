@@ -9,7 +9,17 @@ from sklearn.utils.validation import check_array
 
 from crosscohort.data.edges import SIDES
 from crosscohort.errors import some
-from crosscohort.models.contract import UNINFORMED, ConnectomeRegressor, Solver, candidates, check_choice, group_codes
+from crosscohort.models.contract import (
+    BY_FEATURE,
+    NUMBER,
+    UNINFORMED,
+    ConnectomeRegressor,
+    Shapes,
+    Solver,
+    candidates,
+    check_choice,
+    group_codes,
+)
 from crosscohort.models.cpm.plain import SIGNS, Recipe, best_threshold, fit_line, network_weights, select_edges
 from crosscohort.models.routing import covariates_named
 from crosscohort.stats.missing import column_blocks, column_means
@@ -50,7 +60,13 @@ class CPM(ConnectomeRegressor):
     """
 
     __metadata_request__fit: ClassVar = {"covariates": True, "families": True, "sites": True}
-    learned = ("positive_", "negative_", "means_", "slope_", "intercept_")
+    learned: ClassVar[Shapes] = {
+        "positive_": BY_FEATURE,
+        "negative_": BY_FEATURE,
+        "means_": BY_FEATURE,
+        "slope_": NUMBER,
+        "intercept_": NUMBER,
+    }
 
     def __init__(
         self,
@@ -131,6 +147,10 @@ class CPM(ConnectomeRegressor):
             return False
         ours, theirs = ((own.statistic, covariates_named(own), own.random_state) for own in (self, other))
         return ours == theirs and self.masks is other.masks
+
+    @property
+    def edges_read(self) -> np.ndarray:
+        return self.positive_ | self.negative_
 
     @property
     def has_given_features(self) -> bool:

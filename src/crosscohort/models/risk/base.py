@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from crosscohort.data.outcomes import event_flags, event_times, split_events
+from crosscohort.models.contract import NUMBER, Shapes
 from crosscohort.models.risk.calibration import Line, LinkName, choose_cutoff, to_risk
 from crosscohort.stats.survival import AT_ONCE, Status, as_events
 
@@ -30,10 +31,17 @@ class RiskModel(BaseEstimator):
     inner_scores_ : (n_people,) each training person's score from the inner fold that held them out
     """
 
-    learned: ClassVar[tuple[str, ...]] = ("intercept_", "slope_", "cutoff_", "percentile_", "deciles_")
+    learned: ClassVar[Shapes] = {
+        "intercept_": NUMBER,
+        "slope_": NUMBER,
+        "cutoff_": NUMBER,
+        "percentile_": NUMBER,
+        "deciles_": DECILES.shape,
+    }
     reads: ClassVar[Reads] = "table"
     cutoff: float | str | None
     horizon: float | None
+    inner_scores_: np.ndarray
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -94,8 +102,6 @@ class RiskModel(BaseEstimator):
         risks = self.risk_of(reference)
         self.cutoff_, self.percentile_ = choose_cutoff(self.cutoff, risks, self.inner_scores_, status)
         self.deciles_ = np.percentile(risks, DECILES)
-
-    inner_scores_: np.ndarray
 
 
 def is_number(value: object) -> bool:

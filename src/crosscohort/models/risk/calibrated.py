@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from crosscohort.models import routing
-from crosscohort.models.contract import RUNS_TOGETHER, UNINFORMED, Answers, Solver, group_codes
+from crosscohort.models.contract import NUMBER, RUNS_TOGETHER, UNINFORMED, Answers, Solver, group_codes
 from crosscohort.models.risk.base import CUTOFF, RiskModel
 from crosscohort.models.risk.calibration import calibrate, choose_cutoff, from_risk, to_risk
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, each_split, inner_folds, shared_partitions
@@ -24,7 +24,7 @@ class Calibrated(RiskModel):
     """
 
     __metadata_request__fit: ClassVar = {"covariates": True, "families": True, "sites": True}
-    learned = (*RiskModel.learned, "centre_")
+    learned = RiskModel.learned | {"centre_": NUMBER}
     reads = "X"
 
     def __init__(

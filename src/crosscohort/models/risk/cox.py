@@ -114,6 +114,5 @@ class Cox(TableModel):
         scores, slope = self.scorer_(sample.X), self.scorer_.scale
         if not scores.any():
             return Line(float(from_risk(overall_rate(sample.y, horizon), self.link)), 0), scores
-        return Line(
-            PartialLikelihood(scores[:, None], sample.y).log_baseline(np.array([slope]), horizon), slope
-        ), scores
+        intercept = PartialLikelihood(scores[:, None], sample.y).log_baseline(np.array([slope]), horizon)
+        return Line(intercept, slope), scores

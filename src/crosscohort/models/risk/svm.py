@@ -116,15 +116,11 @@ def halving_search(grids: Sequence[np.ndarray], assess: Assess) -> Setting:
     """Try every fourth value of each grid; then two steps, and one step, to either side of the best on each."""
     best = assess(list(product(*(grid[1::4] if len(grid) > 5 else grid for grid in grids))))
     for stride in (2, 1):
-        best = assess(
-            [
-                (*best[:axis], grid[place], *best[axis + 1 :])
-                for axis, grid in enumerate(grids)
-                for place in np.unique(
-                    np.clip(grid.searchsorted(best[axis]) + np.r_[-stride, stride], 0, len(grid) - 1)
-                )
-            ]
-        )
+        nearby = []
+        for axis, grid in enumerate(grids):
+            places = np.clip(grid.searchsorted(best[axis]) + np.r_[-stride, stride], 0, len(grid) - 1)
+            nearby += [(*best[:axis], grid[place], *best[axis + 1 :]) for place in np.unique(places)]
+        best = assess(nearby)
     return best
 
 

@@ -7,7 +7,15 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED, WEIGHTS, check_choice, group_codes
+from crosscohort.models.contract import (
+    BY_FEATURE,
+    CONSTANT,
+    UNCONVERGED,
+    UNINFORMED,
+    WEIGHTS,
+    check_choice,
+    group_codes,
+)
 from crosscohort.models.risk import adasyn, impute
 from crosscohort.models.risk.base import CUTOFF, RiskModel
 from crosscohort.models.risk.calibration import Line, calibrate
@@ -55,7 +63,12 @@ class TableModel(RiskModel):
     """A subclass says how to fit its scorers and, if it has `tuned` options, which settings to try."""
 
     __metadata_request__fit: ClassVar = {"families": True, "sites": True, "for_stack": True}
-    learned = (*RiskModel.learned, "means_", "scales_", "correlation_", "weights_")
+    learned = RiskModel.learned | {
+        "means_": BY_FEATURE,
+        "scales_": BY_FEATURE,
+        "correlation_": (*BY_FEATURE, *BY_FEATURE),
+        "weights_": BY_FEATURE,
+    }
     impute: str
     oversample: bool
     random_state: int | None
@@ -200,6 +213,5 @@ def _aucs(by_fold: Sequence[Sequence[Scorer]], sample: Sample, folds: np.ndarray
     scores, (happened, weights) = np.empty((len(by_fold[0]), len(folds))), sample.status
     for fold, scorers in enumerate(by_fold):
         scores[:, folds == fold] = [scorer(sample.X[folds == fold]) for scorer in scorers]
-    return np.nan_to_num(concordance(scores, as_events(happened), folds, weights, np.ones((len(folds), 1))))[
-        :, 0
-    ].round(9)
+    aucs = concordance(scores, as_events(happened), folds, weights, np.ones((len(folds), 1)))[:, 0]
+    return np.nan_to_num(aucs).round(9)

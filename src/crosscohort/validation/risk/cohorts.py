@@ -70,10 +70,8 @@ def _differences(ours: pd.DataFrame, theirs: pd.DataFrame, **labels: str) -> Ite
         difference, p, spread = np.nan, np.nan, np.sqrt((first.var() + second.var()) / 2)
         if spread > 0:
             summaries = [figure for own in (first, second) for figure in (own.mean(), own.std(), len(own))]
-            difference, p = (
-                (first.mean() - second.mean()) / spread,
-                stats.ttest_ind_from_stats(*summaries, False).pvalue,
-            )
+            difference = (first.mean() - second.mean()) / spread
+            p = stats.ttest_ind_from_stats(*summaries, equal_var=False).pvalue
             if pd.concat([first, second]).isin((0, 1)).all():  # Welch's test fails for a rare yes in a small group
                 p = stats.fisher_exact([[own.sum(), len(own) - own.sum()] for own in (first, second)]).pvalue
         yield labels | {"variable": name, "difference": difference, "p": p}

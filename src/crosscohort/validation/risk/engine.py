@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from crosscohort.models.contract import Answers
+from crosscohort.models.contract import Answers, Artefacts, join_artefacts
 from crosscohort.models.risk.base import CUTOFF
 from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.stats.splits import one_fold
 from crosscohort.tasks.plan import Once, Task
-from crosscohort.validation.engine import Artefacts, Engine, batches, require_finite
+from crosscohort.validation.engine import Engine, join_batches, require_finite
 from crosscohort.validation.risk.lineup import Lineup
 from crosscohort.validation.risk.panel import Member, Panel
 from crosscohort.validation.solvers import ONE_BY_ONE, Solving
@@ -33,23 +33,15 @@ class RiskEngine(Engine):
         """Each model's predictions of the true outcome, and artefacts. In each fold a stack waits for its bases."""
         y, fits, found = Once(self.y), dict[str, list[list[Task]]](), {}
         for name, member in members.items():
-            parts = [self.trial.folds[runs] for runs in batches(np.arange(len(self.trial.folds)), member)]
-            bases, about = lineup.bases(name), dict[str, Any](place=member.place, step=step)
-            fits[name] = [
-                [
-                    Task(
-                        _answer,
-                        member.solver,
-                        y,
-                        one_fold(folds, fold),
-                        {base: fits[base][part][fold] for base in bases},
-                        size=len(folds),
-                        **about,
-                    )
-                    for fold in range(self.n_folds)
+            parts, fits[name] = self._partitions_for(member), []
+            answer = partial(Task, _answer, member.solver, y, place=member.place, step=step)
+            for part, folds in enumerate(parts):
+                earlier = [
+                    {base: fits[base][part][fold] for base in lineup.bases(name)} for fold in range(self.n_folds)
                 ]
-                for part, folds in enumerate(parts)
-            ]
+                fits[name].append(
+                    [answer(one_fold(folds, fold), own, size=len(folds)) for fold, own in enumerate(earlier)]
+                )
             found[name] = Task(_joined, self._solve, y, parts, fits[name], place="here")
         return found
 
@@ -86,15 +78,13 @@ class _Solve:
     def join(self, by_fold: Sequence[Answers], outcomes: np.ndarray, folds: np.ndarray) -> tuple[HeldRisks, Artefacts]:
         risks, scores, cutoffs = np.full((3, *folds.shape), np.nan)
         for fold, answers in enumerate(by_fold):
-            for whole, part in (
-                (risks, answers.predicted),
-                (scores, answers.scores),
-                (cutoffs, answers.artefacts[CUTOFF]),
-            ):
-                np.copyto(whole, part, where=folds == fold)
+            tested = folds == fold
+            np.copyto(risks, answers.predicted, where=tested)
+            np.copyto(scores, answers.scores, where=tested)
+            np.copyto(cutoffs, answers.artefacts[CUTOFF], where=tested)
         require_finite(risks[folds >= 0])
         held = HeldRisks(outcomes, risks, folds, self.sites, self.families, scores, cutoffs, self.horizon)
-        return held, _concatenate([answers.artefacts for answers in by_fold], 1)
+        return held, join_artefacts([answers.artefacts for answers in by_fold], axis=1)
 
 
 def _answer(member: Member, y: np.ndarray, folds: np.ndarray, earlier: Mapping[str, Answers]) -> Answers:
@@ -105,13 +95,4 @@ def _joined(
     solve: _Solve, y: np.ndarray, parts: Sequence[np.ndarray], answers: Sequence[Sequence[Answers]]
 ) -> tuple[HeldRisks, Artefacts]:
     pairs = zip(answers, parts, strict=True)
-    helds, artefacts = zip(
-        *(solve.join(own, np.broadcast_to(y, folds.shape), folds) for own, folds in pairs), strict=True
-    )
-    return HeldRisks.stack(helds), _concatenate(artefacts, 0)
-
-
-def _concatenate(parts: Sequence[Mapping[str, Any]], axis: int) -> Artefacts:
-    """The artefacts that every fit has."""
-    shared = [name for name in parts[0] if all(name in part for part in parts)]
-    return {name: np.concatenate([part[name] for part in parts], axis) for name in shared}
+    return join_batches([solve.join(own, np.broadcast_to(y, folds.shape), folds) for own, folds in pairs])

@@ -70,10 +70,8 @@ class RiskScores(Scores):
             return np.nan, np.nan
         if above[1] <= 0 or value == 0:
             return 0, max(above[2] / below[1], value)
-        down, up = (
-            np.log([above[0] / above[1], below[2] / below[0]]),
-            np.log([above[2] / above[0], below[0] / below[1]]),
-        )
+        down = np.log([above[0] / above[1], below[2] / below[0]])
+        up = np.log([above[2] / above[0], below[0] / below[1]])
         return value / np.exp(np.hypot(*down)), value * np.exp(np.hypot(*up))
 
 

@@ -74,16 +74,11 @@ def _step(names: Sequence[str], trial: Trial) -> str:
 def _carried(finished: Finished, engine: RiskEngine) -> Iterator[tuple[RiskEngine, Answered]]:
     """As they are, and after each update."""
     trial, lineup, fitted = engine.trial, finished.lineup, finished.estimators[engine.trial.names["train"]]
-    names, carried = (
-        lineup.published if trial.is_test_only else lineup.trained,
-        Carried(lineup, fitted, trial, engine.seed),
-    )
+    names = lineup.published if trial.is_test_only else lineup.trained
+    carried = Carried(lineup, fitted, trial, engine.seed)
     for update in ("", *engine.protocol.recalibrate):
-        own, forecasts, answered = (
-            replace(engine, trial=replace(trial, update=update)),
-            carried.after(update),
-            Answered(),
-        )
+        own = replace(engine, trial=replace(trial, update=update))
+        forecasts, answered = carried.after(update), Answered()
         for name in (name for name in names if name in forecasts):
             artefacts = {key: np.array(value)[None, None] for key, value in routing.artefacts_of(fitted[name]).items()}
             answered[name] = [(own.fixed(*forecasts[name]), artefacts), None]
@@ -112,11 +107,8 @@ class _Scoring:
         formulas = Carried(lineup, finished.estimators[PUBLISHED], trial, engine.seed).after("")
         rivals = {name: own[0] for name, own in answered.items()}
         rivals |= {name: (engine.fixed(*own), {}) for name, own in formulas.items()}
-        return cls(
-            trial,
-            by_model,
-            Task(scoring.compare, light, rivals, list(answered), step=step) if len(rivals) > 1 else None,
-        )
+        comparing = Task(scoring.compare, light, rivals, list(answered), step=step) if len(rivals) > 1 else None
+        return cls(trial, by_model, comparing)
 
     def add_to(self, ledger: Ledger) -> None:
         for name, task in self.by_model.items():

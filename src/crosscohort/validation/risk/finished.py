@@ -32,15 +32,10 @@ class Finished:
 
     def models(self) -> dict[tuple[str, str], FittedModel]:
         """By (model, cohort), in the study's order."""
-        lineup, anyone = self.lineup, self.plan.cohorts[0].cohort
+        lineup, cohorts = self.lineup, [people.cohort for people in self.plan.cohorts]
         found = {
-            (name, PUBLISHED): FittedModel.of_formula(
-                self.estimators[PUBLISHED][name],
-                anyone.outcome,
-                anyone.follow_up,
-                [people.cohort for people in self.plan.cohorts],
-            )
-            for name in lineup.published
+            (name, PUBLISHED): FittedModel.of_formula(formula, cohorts[0].outcome, cohorts[0].follow_up, cohorts)
+            for name, formula in self.estimators[PUBLISHED].items()
         }
         for name, cohort, model in self._trained():
             bases = [found[base, PUBLISHED if base in lineup.published else cohort.name] for base in lineup.bases(name)]

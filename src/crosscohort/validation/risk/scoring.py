@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crosscohort.models.contract import Artefacts
 from crosscohort.stats.heldrisks import HeldRisks
 from crosscohort.validation.assessment import Row, comparisons
 from crosscohort.validation.confounds import Confound
-from crosscohort.validation.engine import Artefacts
 from crosscohort.validation.risk.assessment import RiskAssessment
 from crosscohort.validation.risk.engine import RiskEngine
 
