@@ -341,3 +341,9 @@ def test_people_who_were_lost_are_no_non_events_per_variable():
     cohorts = Cohort(cohort(200).table, y, horizon=1, name="a"), cohort(seed=1, name="b", role="test")
     curve = validate(Cox(), *cohorts, analyses={"events_per_variable": {}}, **QUICK).tables["events_per_variable"]
     assert curve["events_per_variable"].max() == 20 / 4
+
+
+def test_no_cohort_may_have_the_name_that_marks_a_formula():
+    X, y, _ = simulate_events(60)
+    with pytest.raises(InputError, match="The results use the name 'published'"):
+        validate({"cox": Cox(), "logistic": Logistic()}, Cohort(X, y, horizon=1, name="published"))

@@ -43,7 +43,7 @@ def make_plan(
 ) -> Plan:
     """`to_train` are the columns that the models need of their training people."""
     plan, problems, checked = Plan(), Problems(), [*protocol.confounds, *protocol.subgroups]
-    if has_published and any(cohort.name.casefold() == PUBLISHED for cohort in cohorts):
+    if any(cohort.name.casefold() == PUBLISHED for cohort in cohorts):
         raise InputError(f"The results use the name '{PUBLISHED}' for a formula's own cohort. Rename yours.")
     for cohort in cohorts:
         with problems.gather(f"Cohort '{cohort.name}'" if len(cohorts) > 1 else ""):
