@@ -231,6 +231,17 @@ def test_a_connectome_model_scores_at_a_site_as_in_a_direct_test(lab, kind):
         validate_at_site(lab.folder / f"out/models/{kind}-a.safetensors", study, cohort="a")
 
 
+def test_a_sites_columns_are_found_by_name_and_unnamed_ones_must_line_up(lab):
+    X, y = pd.DataFrame(lab.edges).add_prefix("edge"), lab.table["score"]
+    model = validate(CPM(), Cohort(X[:30], y[:30]), **QUICK).models["cpm", "all"]
+    new, backwards = y[30:], X.iloc[30:, ::-1]
+    found = validate_at_site(model, Cohort(backwards, new, name="new"), permutations=0)
+    assert found.predictions["predicted"].to_numpy() == pytest.approx(model.estimator.predict(lab.edges[30:]))
+    for columns, message in ((backwards.to_numpy(), "do not line up"), (backwards.iloc[:, 1:], "lacks .*'edge65'")):
+        with pytest.raises(InputError, match=message):
+            validate_at_site(model, Cohort(columns, new, name="new"))
+
+
 def test_an_adjusted_outcome_is_adjusted_at_the_site_too():
     rng = np.random.default_rng(0)
     X, age = rng.normal(size=(160, 30)), rng.normal(size=160)

@@ -267,6 +267,8 @@ def test_pandas_inputs_are_joined_by_index():
     assert np.array_equal(Cohort(X, y, covariates={"copy": y[::-1]}).covariates["copy"], y)
     with pytest.raises(InputError, match="The index of y differs from that of X"):
         Cohort(X, y.reset_index(drop=True))
+    with pytest.raises(InputError, match="The index of y differs from that of X"):  # an array could follow either
+        Cohort(X, y[::-1], covariates={"copy": y[::-1].to_numpy()})
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ class Cohort:
         if not inputs:
             return None
         first, index = next((name, given.index) for name, given in inputs.items())
-        has_arrays = any(getattr(self, name) is not None for name in {*_BY_PERSON, "features"} - set(inputs))
+        has_arrays = any(getattr(self, name) is not None for name in {*_BY_PERSON, *_TABLES} - set(inputs))
         for name, given in inputs.items():
             if given.index.equals(index):
                 continue

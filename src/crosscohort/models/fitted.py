@@ -180,7 +180,9 @@ class FittedModel(ModelFile):
         X, values = cohort.X, part.manifest["values"]
         if cohort.layout:
             X = inputs.in_model_order(X, cohort.layout, part.manifest, part.pattern)
-            inputs.refuse_misaligned(X, part.pattern)
+        elif not values:
+            X = inputs.in_column_order(X, cohort.feature_order, part.manifest)
+        inputs.refuse_misaligned(X, part.pattern)
         return Given(X, values and ("other" if values == "other" else "z"), values and "upper", table)
 
     def inputs(self, given: Given, fill: bool = False) -> np.ndarray:

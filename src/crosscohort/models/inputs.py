@@ -1,6 +1,6 @@
 """New people's data in the form that a finished model takes, or a refusal that names the mismatch."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,6 +100,13 @@ def as_features(given: Given, manifest: Manifest) -> np.ndarray:
             raise InputError(f"X lacks the column {some(sorted(lacking))}.")
         X = X.rename(columns=str)[labels]
     return np.atleast_2d(X)
+
+
+def in_column_order(X: np.ndarray, names: Sequence[str], manifest: Manifest) -> np.ndarray:
+    """A cohort's features, in the model's order where both call them by the same names."""
+    if list(names) == manifest["labels"] or set(names).isdisjoint(manifest["labels"]):
+        return X
+    return as_features(Given(pd.DataFrame(X, columns=names)), manifest)
 
 
 def as_edges(given: Given, manifest: Manifest) -> np.ndarray:
