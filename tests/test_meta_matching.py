@@ -1,6 +1,6 @@
 """Batteries, base models that are trained here, and meta-matching on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from crosscohort import (
 from crosscohort.cli import main
 from crosscohort.data.population import Population, StreamedEdges
 from crosscohort.demo import write_demo
-from crosscohort.models.base import network
+from crosscohort.models.base import network, ukbb
 from crosscohort.models.base.training import Network, train
 from crosscohort.models.meta_matching import BestOutput
 from crosscohort.stats.splits import deal_folds
@@ -77,6 +77,27 @@ def test_a_ridge_base_is_kernel_ridge_for_each_z_scored_phenotype(population, ba
     for place, (_, column) in enumerate(table.items()):
         y = (column.dropna() - column.mean()) / column.std(ddof=0)
         assert base(new)[:, place] == pytest.approx(KernelRidge().fit(X[y.index], y).predict(new), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("labels", "gap"), [(np.arange(300) // 2, np.nan), ([f"{n // 2:03}" for n in range(300)], None)]
+)
+def test_whoever_lacks_a_family_label_has_no_relatives_in_training(population, labels, gap):
+    (X, table), gappy, whole = population, [*labels[:100], *[gap] * 200], np.r_[np.arange(100) // 2, 50:250]
+    found, expected = (train_base_model(X, table, families=own) for own in (gappy, whole))
+    assert found.about["r"] == expected.about["r"] and np.array_equal(found(X), expected(X))
+    y = table["a"].fillna(0)
+    assert KernelRidge().fit(X, y, families=gappy).alpha_ == KernelRidge().fit(X, y, families=whole).alpha_
+
+
+def test_a_base_models_file_is_read_once_for_many_fits_and_again_when_it_changes(base, tmp_path, monkeypatch):
+    (X, traits), path, reads, read = people(30, 2), tmp_path / "base.safetensors", [], ukbb.read_base_model
+    monkeypatch.setattr(ukbb, "read_base_model", lambda path: reads.append(path) or read(path))
+    path.write_bytes(base.to_bytes())
+    first, second = (MetaMatching(path).fit(X, y) for y in traits.T[:2])
+    assert first.base_ is second.base_ and len(reads) == 1
+    path.write_bytes(replace(base, outputs=["one", "two", "three", "four"]).to_bytes())
+    assert MetaMatching(path).fit(X, traits[:, 0]).base_.outputs[0] == "one"
 
 
 def test_meta_matching_and_its_blend_are_made_of_their_parts(base):

@@ -43,6 +43,12 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def stamp(path: Path) -> tuple[str, int, int, int]:
+    """What changes whenever the file is written to."""
+    state = path.stat()
+    return str(path.resolve()), state.st_size, state.st_mtime_ns, state.st_ctime_ns
+
+
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Whatever a library makes of a damaged file, as a message that names it."""

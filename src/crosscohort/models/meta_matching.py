@@ -12,7 +12,7 @@ from crosscohort.data.cohort import Cohort
 from crosscohort.data.tables import column_key
 from crosscohort.errors import InputError, suggest
 from crosscohort.models.base.model import BaseModel
-from crosscohort.models.base.ukbb import load_base_model
+from crosscohort.models.base.ukbb import recall_base_model
 from crosscohort.models.contract import (
     BY_FEATURE,
     NUMBER,
@@ -146,7 +146,7 @@ class MetaMatching(ConnectomeRegressor):
 
     def loaded_base(self) -> Any:
         self.check_options()
-        return self.base if callable(self.base) else load_base_model(self.base)
+        return self.base if callable(self.base) else recall_base_model(self.base)
 
     def companions(self) -> dict[str, Any]:
         """What it should be set beside."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from numpy.random import Generator
 
 TRAIN_ONLY = -1
@@ -17,8 +18,10 @@ INNER_FOLDS = 5
 
 
 def codes(labels: object) -> np.ndarray:
-    """Labels as integers from 0, in sorted order."""
-    return np.unique(np.asarray(labels), return_inverse=True)[1]
+    """Labels (n_people,) as integers from 0, in sorted order. A missing one is like no other, and comes last."""
+    found, known = pd.factorize(labels if isinstance(labels, np.ndarray) else np.array(labels, dtype=object), sort=True)
+    missing = found < 0
+    return np.where(missing, len(known) + missing.cumsum() - 1, found)
 
 
 def training_masks(folds: np.ndarray, n_folds: int = 0) -> np.ndarray:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from crosscohort.data.text import checksum
+from crosscohort.data.text import checksum, stamp
 from crosscohort.errors import InputError
 from crosscohort.private import write_privately
 
@@ -23,8 +23,7 @@ class ImageCache:
 
     def checksum(self, path: Path) -> str:
         """The file is read again only if it was written to since."""
-        state = path.stat()
-        key = "checksum", str(path.resolve()), state.st_size, state.st_mtime_ns, state.st_ctime_ns
+        key = "checksum", *stamp(path)
         return str(self.recall(key, lambda: {"sum": np.array(checksum(path))})["sum"])
 
     def recall(self, key: tuple[object, ...], make: Callable[[], Arrays]) -> Arrays:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from crosscohort.data.downloads import cache, download
 from crosscohort.data.edges import to_upper
-from crosscohort.data.text import require_file
+from crosscohort.data.text import require_file, stamp
 from crosscohort.errors import InputError, some, suggest
 from crosscohort.models.base.model import SCHAEFER_419, BaseModel, Layer, Stage, read_base_model
 from crosscohort.models.base.unpickle import Record, read_pickle
@@ -33,26 +34,53 @@ N_EDGES = 419 * 418 // 2
 
 
 def load_base_model(source: str | Path) -> BaseModel:
-    """A base model from a published name, one of our files, a published file, or the unpacked folder of v2.0."""
-    path = Path(source)
-    if str(source).casefold() in PUBLISHED and not path.exists():
-        return _by_name(str(source).casefold())
+    """Open a base model for `MetaMatching`. Nothing in its file is run.
+
+    Parameters
+    ----------
+    source : str or Path
+        `"ukbb-v1.0"` or `"ukbb-v1.1"`, which are downloaded on first use; a study's `base-*.safetensors` file; a
+        published `.pkl_torch` file; or the unpacked folder of v2.0.
+    """
+    return _read(_find(source))
+
+
+def recall_base_model(source: str | Path) -> BaseModel:
+    """The same for many fits in a row: the latest is read again only if a file of it has changed."""
+    path = _find(source)
+    files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
+    return _read_once(path, *map(stamp, files))
+
+
+@lru_cache(maxsize=1)
+def _read_once(path: Path, *stamps: object) -> BaseModel:
+    return _read(path)
+
+
+def _read(path: Path) -> BaseModel:
     if path.is_dir():
         return _version_2(path)
+    return read_base_model(path) if path.suffix == ".safetensors" else _version_1(path, path.name)
+
+
+def _find(source: str | Path) -> Path:
+    path = Path(source)
+    if str(source).casefold() in PUBLISHED and not path.exists():
+        return _converted(str(source).casefold())
     if not path.exists() and path.name.casefold().startswith("ukbb"):
         mend = "For v2.0, unpack the authors' .rar and name its folder."
         raise InputError(f"There is no published base model '{path.name}'. {suggest(path.name, PUBLISHED)} {mend}")
-    return read_base_model(path) if require_file(path).suffix == ".safetensors" else _version_1(path, path.name)
+    return path if path.is_dir() else require_file(path)
 
 
-def _by_name(name: str) -> BaseModel:
+def _converted(name: str) -> Path:
     converted, version = cache() / f"{name}.safetensors", name.removeprefix("ukbb-")
     if not converted.is_file():
         original = download(*REPOSITORY, f"rs-fMRI/{version}/meta_matching_{version}_model.pkl_torch", PUBLISHED[name])
         content, part = _version_1(original, name).to_bytes(), converted.with_suffix(f".{os.getpid()}.part")
         part.write_bytes(content)
         part.replace(converted)
-    return read_base_model(converted)
+    return converted
 
 
 def _version_1(path: Path, name: str) -> BaseModel:
