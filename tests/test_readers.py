@@ -78,6 +78,15 @@ def test_ranges_are_categories_and_a_typo_among_numbers_is_not(lab):
         lab.cohort()
 
 
+@pytest.mark.parametrize(
+    ("sites", "names"), [([1.0, 10.0, 2.0], ["1", "10", "2"]), ([1.0, 1.5, 2.0], ["1.0", "1.5", "2.0"])]
+)
+def test_sites_that_are_all_whole_numbers_are_named_so(lab, sites, names):
+    lab.table["site"] = np.repeat(sites, 20)
+    lab.write('site = "site"')
+    assert lab.cohort().sites[::20].tolist() == names
+
+
 def test_a_row_with_a_cell_too_many_is_named(lab):
     lab.write()
     path = lab.folder / "people.csv"

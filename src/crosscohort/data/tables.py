@@ -20,6 +20,7 @@ from crosscohort.limits import MOST_ROWS
 
 USUAL_ID = "participant_id"
 NUMERAL = r"[-+−]?[.,]?\d[\d.,\s%]*(?:[eE][-+]?\d+)?"  # meant as a number, even if it cannot be read as one
+NO_FRACTION = "[.,]00?"  # as when one gap has made floats of whole numbers
 TOTAL = re.compile(r"((grand )?totals?|sum|mean|average|median|sd|std|min|max|count):?", re.IGNORECASE)
 SENTINEL, NEIGHBOUR = r"-?(?:9{2,}|8{3,}|7{3,})", r"-?9+[5-8]"
 NO_ANSWER = r"(?i)missing|refused|unknown|n/a|no answer|do(n.t| not) know|not (applicable|answered|asked|done|known)"
@@ -169,9 +170,11 @@ class Table:
         return spelt_alike(found)[lines]
 
     def labels(self, name: str, na_is_a_name: bool = False) -> pd.Series:
-        """Categories, each in its commonest spelling; NaN where missing."""
+        """Categories, each in its commonest spelling; NaN where missing. If all are whole numbers, 1.0 is 1."""
         found = self._present(name, MISSING, keep="NA" if na_is_a_name else None)
         found = found.replace(dict(self.meanings.get(column_key(name), {})))
+        if found.str.fullmatch(rf"-?\d+(?:{NO_FRACTION})?").all():
+            found = found.str.replace(f"{NO_FRACTION}$", "", regex=True)
         keys = found.map(plain_name).astype(str).str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True).str.rstrip(".")
         return found.groupby(keys).transform(lambda same: same.mode()[0]).reindex(self.cells.index)
 
