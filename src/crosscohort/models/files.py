@@ -24,7 +24,7 @@ class ModelFile:
 
     estimator: Any
     manifest: dict[str, Any]
-    bases: Sequence[Self] = ()
+    bases: Sequence["ModelFile"] = ()
     pattern: np.ndarray | None = None
     _stored_as: str = ""  # the checksum of the file that it came from
 

@@ -33,6 +33,8 @@ class FittedModel(ModelFile):
         What tells this model from any other, and stays the same in every release.
     """
 
+    bases: Sequence["FittedModel"]
+
     @classmethod
     def of(
         cls,
@@ -41,7 +43,7 @@ class FittedModel(ModelFile):
         y: np.ndarray,
         adjust_for: Sequence[str] = (),
         encoding: Encoding | None = None,
-        bases: Sequence[Self] = (),
+        bases: Sequence["FittedModel"] = (),
     ) -> Self:
         """`y` is what it was fitted to, and `encoding` is for a model that reads the cohort's table."""
         about = manifest.of_outcome(storage.kind_of_fitted(estimator), cohort.outcome, cohort.follow_up, cohort.kind)
@@ -95,7 +97,7 @@ class FittedModel(ModelFile):
         return found
 
     @property
-    def parts(self) -> Sequence[Self]:
+    def parts(self) -> Sequence["FittedModel"]:
         """The models that read people's data: a stack's bases, or else itself."""
         return self.bases or [self]
 
