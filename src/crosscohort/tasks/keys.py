@@ -25,6 +25,9 @@ def code_version() -> str:
     return digest.hexdigest()
 
 
+code_version()  # now, lest results of the code in memory be filed under that of a later upgrade
+
+
 def digest(value: Any) -> str:
     return str(joblib.hash(value, hash_name="sha1", coerce_mmap=True))
 
