@@ -79,15 +79,13 @@ def test_a_ridge_base_is_kernel_ridge_for_each_z_scored_phenotype(population, ba
         assert base(new)[:, place] == pytest.approx(KernelRidge().fit(X[y.index], y).predict(new), abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("labels", "gap"), [(np.arange(300) // 2, np.nan), ([f"{n // 2:03}" for n in range(300)], None)]
-)
-def test_whoever_lacks_a_family_label_has_no_relatives_in_training(population, labels, gap):
-    (X, table), gappy, whole = population, [*labels[:100], *[gap] * 200], np.r_[np.arange(100) // 2, 50:250]
-    found, expected = (train_base_model(X, table, families=own) for own in (gappy, whole))
+@pytest.mark.parametrize(("label", "gap"), [(float, np.nan), (str, np.nan), (str, None)])
+def test_whoever_lacks_a_family_label_has_no_relatives_in_training(label, gap):
+    (X, traits), pairs = people(40, 3), np.arange(10) // 2
+    gappy, whole = [*map(label, pairs), *[gap] * 30], np.r_[pairs, 5:35]
+    found, expected = (train_base_model(X, traits, families=own) for own in (gappy, whole))
     assert found.about["r"] == expected.about["r"] and np.array_equal(found(X), expected(X))
-    y = table["a"].fillna(0)
-    assert KernelRidge().fit(X, y, families=gappy).alpha_ == KernelRidge().fit(X, y, families=whole).alpha_
+    assert KernelRidge().batched(X, families=gappy).families.tolist() == whole.tolist()
 
 
 def test_a_base_models_file_is_read_once_for_many_fits_and_again_when_it_changes(base, tmp_path, monkeypatch):
