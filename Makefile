@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmarks
+.PHONY: demo test docs benchmarks
 
 demo: .venv/ready
 	$(BIN)/crosscohort demo
@@ -12,6 +12,10 @@ test: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+docs: .venv/ready
+	$(BIN)/python docs/tools/reference.py
+	$(BIN)/mkdocs build
 
 benchmarks: .venv/ready
 	$(BIN)/python benchmarks/speed.py

@@ -21,9 +21,11 @@ MOST_DRAWN = 200  # edges of the hubs, where no degree is given
 
 
 class Anatomy(OfModels):
-    """Of each model's networks as fitted on a whole cohort. A node with `degree` edges or more is a hub."""
+    """The edges, hubs and network pairs of each CPM model, as fitted on a whole cohort."""
 
     degree: Count | None = Field(None, ge=1)
+    """A node with so many edges or more is a hub. By default, the lowest degree that leaves at most 200 lines to
+    draw."""
 
     def prepare(self, evaluation: Evaluation) -> Job:
         names = self.cpm_models(evaluation)

@@ -46,8 +46,12 @@ SWEEP = [Level(tenths / 10, tenths / 10) for tenths in range(3, 11)]
 
 
 class Consensus(Anatomy):
+    """The edges that CPM selects again and again, as a model of their own that only other people score."""
+
     folds: float = Field(0.6, gt=0, le=1, strict=True)
+    """An edge counts in a repeat if at least this share of its folds select it."""
     repeats: float = Field(0.6, gt=0, le=1, strict=True)
+    """It is in the network if it counts in at least this share of the repeats."""
 
     def prepare(self, evaluation: Evaluation) -> Job:
         suited = [name for name, model in evaluation.models.items() if type(model) is CPM and model.masks is None]

@@ -28,6 +28,7 @@ class Analysis(Options):
 
 class OfModels(Analysis):
     models: Columns = []
+    """The models to analyse. By default, all that it suits."""
 
     def chosen(self, suited: Sequence[str], kind: str) -> list[str]:
         """The models that were named or, if none was, all that are `suited`: those of that `kind`."""

@@ -27,10 +27,15 @@ MOST_OF_OWN_COHORT = 0.8  # where the rest of it is all there is to test on
 
 
 class EventsPerVariable(OfModels):
-    """Each sample is tested in the external cohorts or, where there are none, on the people that it left out."""
+    """Cox, logistic and SVM models refitted on ever smaller samples.
+
+    Each sample is tested in the external cohorts or, where there are none, on the people that it left out.
+    """
 
     levels: Annotated[list[PositiveFloat], OneOrMore] = [1, 2, 3, 5, 10, 20]
+    """Events per variable. Those that the cohort cannot supply give way to the most that it can."""
     repeats: Count = Field(10, ge=1, le=1000)
+    """Samples at each level."""
 
     def prepare(self, evaluation: Evaluation) -> Job:
         lineup = evaluation.lineup

@@ -36,12 +36,19 @@ FEWEST_EDGES = 3
 
 
 class Fingerprint(Analysis):
-    """`masks` are file names in a study file, and arrays (n_edges,) once it is loaded."""
+    """Whether people can be told apart by their connectomes, from one session to another.
+
+    `masks` are file names in a study file, and arrays (n_edges,) once it is loaded.
+    """
 
     masks: dict[str, Any] = {}
+    """Sets of edges to try besides `all`, as `{ NAME = "FILE" }`: square text matrices of 0 and 1."""
     cohorts: Columns = []
+    """The cohorts to try. By default, all with two sessions."""
     sessions: Annotated[list[Any], OneOrMore, Field(min_length=2, max_length=2)] | None = None
+    """The two sessions to compare, where there are more."""
     against: Columns = []
+    """Columns of numbers, such as motion, to correlate with self-similarity."""
 
     def columns(self, trains: bool, has_sessions: bool) -> list[str]:
         return self.against * has_sessions

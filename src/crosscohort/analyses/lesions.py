@@ -25,6 +25,8 @@ EdgeSets = dict[tuple[str, str], np.ndarray]  # (n_edges,) bool, by kind and net
 
 
 class Lesions(OfModels):
+    """CPM without each network of the atlas, and on each one alone."""
+
     def prepare(self, evaluation: Evaluation) -> Job:
         names, networks = self.cpm_models(evaluation), nodes_of(evaluation, with_networks=True)["network"]
         if not 2 <= networks.nunique() <= MOST_NETWORKS:

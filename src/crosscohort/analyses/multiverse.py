@@ -44,13 +44,22 @@ class Universe(NamedTuple):
 
 
 class Multiverse(OfModels):
+    """The cross-validation of a connectome model again, with one choice changed at a time."""
+
     threshold: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], OneOrMore] = []
+    """Thresholds to try, for CPM without masks."""
     statistic: Annotated[list[Literal["pearson", "spearman"]], OneOrMore] = []
+    """Correlations to try, for CPM without masks."""
     network: Annotated[list[Literal["combined", "positive", "negative"]], OneOrMore] = []
+    """Networks to try, for CPM."""
     partial: Annotated[list[Columns], OneOrMore] = []
+    """Lists of columns, each of which replaces the model's own; `[]` for none. For CPM without masks."""
     session: Annotated[list[Any], OneOrMore] = []
+    """Sessions to try singly, each with its own outcome and covariates, in place of the mean."""
     keep: Annotated[list[Annotated[Filters, Field(min_length=1)]], OneOrMore] = []
+    """Filters, each for one subgroup. With sessions, a filter sees each person's mean."""
     folds: Annotated[list[Any], OneOrMore] = []
+    """Folds to try, each as in `[validation]`."""
 
     def columns(self, trains: bool, has_sessions: bool) -> list[str]:
         of_folds = [own for own in self.folds if isinstance(own, str) and own.casefold() != "loo"]

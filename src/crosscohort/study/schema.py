@@ -17,15 +17,25 @@ OF_TIMES = ("time", "event", "horizon", "time_unit")
 
 class Outcome(Options):
     column: str | None = None
+    """A column of numbers or, with `positive`, of two values."""
     positive: Any = None
+    """The value that is the event. An `event` coded 1 and 0, yes and no, or true and false needs none."""
     components: Columns = []
+    """The columns of a battery. Whoever lacks one is left out."""
     higher_is_better: str | None = None
+    """The one of `components` that the outcome rises with. They must correlate at 0.3 or more."""
     time: str | None = None
+    """The column of times from inclusion to the event or to the last contact."""
     event: str | None = None
+    """The column that says which of the two it was."""
     horizon: float | None = Field(None, gt=0, strict=True)
+    """By when the risk is asked. Someone must have been followed so long."""
     time_unit: Annotated[str, AfterValidator(unit_of_time)] | None = None
+    """Of `time` and `horizon`: `"hours"`, `"days"`, `"weeks"`, `"months"` or `"years"`."""
     name: str | None = None
+    """What the report calls the outcome. By default, its column."""
     adjust_for: Columns = []
+    """Columns. A continuous outcome is predicted less a linear model of them, learned in each training set."""
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -63,34 +73,70 @@ class Data(Options):
     """`[data]`, or one of `[cohorts]`."""
 
     table: Annotated[list[str], OneOrMore] = []
+    """The file with a row per person, or per scan with `session`. Several are joined by id, and the first says who is
+    in the study."""
     id: str | None = None
+    """The id column. By default `participant_id` or, if there is none and nothing to join, the row number."""
     site: str | None = None
+    """The site column. With it, sites are left out in turn, and permutations stay within site."""
     family: str | None = None
+    """The family column. Relatives stay in one fold; someone without a value has none."""
     session: str | None = None
+    """The session column, for repeated scans. A person's scans are averaged."""
     every_session: bool = True
+    """Leaves out whoever lacks one of the sessions."""
     keep: Filters = {}
+    """A filter: only people who match all its rules are in the study."""
     drop: Filters = {}
+    """A filter: people who match any of its rules are left out."""
     missing: Annotated[list[Any], OneOrMore] = []
+    """Further spellings of a missing value, such as `[-9999, "unknown"]`."""
     rename: dict[str, str] = {}
+    """Columns to rename, as `{ old = "new" }`. All other keys use the new names."""
     features: Columns = []
+    """The columns that clinical models predict from: numbers or categories."""
     connectomes: str | None = None
+    """A stack, or a path template such as `"matrices/{site}/{id}_*.tsv"`."""
     timeseries: str | None = None
+    """In place of `connectomes`, a path template for the nodes' time series."""
     images: str | None = None
+    """In place of `connectomes`, a path template for preprocessed images."""
     in_table_order: bool = False
+    """Says that a stack without ids follows the table's rows."""
     average_runs: bool = False
+    """Says that several files of one person are runs, to be averaged."""
     time_axis: Literal["rows", "columns"] | None = None
+    """Which way time runs in the time series. By default it is read from the files."""
     parcellation: str | None = None
+    """For `images`, a volume of labels or a `.dlabel.nii`."""
     denoising: Annotated[Literal["horien", "chopra", "none"], BeforeValidator(plain_name)] = "horien"
+    """For `images`, which paper's denoising to follow."""
     repetition_time: float | None = Field(None, ge=0.05, le=10)
+    """For `images`, the seconds between volumes. By default from the sidecar, or else the header."""
     motion: str | None = None
+    """The column of mean framewise displacement, for `max_motion` and the quality checks."""
     max_motion: float | None = Field(None, gt=0)
+    """Scans with more motion are left out; for `images` the default is 0.55 mm. If it is given, so are those whose
+    motion is not known."""
     values: Literal["r", "z", "other"] | None = None
+    """What stored connectomes hold: Pearson r, Fisher z or something else. Needed unless the files show it."""
     edge_order: Literal["upper", "lower"] | None = None
+    """The order of NumPy's `triu_indices` or `tril_indices`. Needed for vectors of edges. MATLAB's `M(triu(true(n),
+    1))` is `"lower"`, since it runs down the columns."""
     atlas: str | None = None
+    """A table of nodes, or `"shen268"`, `"schaefer400"` or `"schaefer419"`."""
     max_missing_nodes: float = Field(0.1, ge=0, le=1)
+    """Whoever lacks a larger share of the nodes is left out."""
     population: str = ""
+    """A sentence on who these people are, which model files and calculators give as whom the model is for. By default,
+    the filters in words."""
     role: Literal["test", "retest", "base"] | None = None
+    """A `"test"` cohort is only tested on, and needs no `partial` or fold column. A `"retest"` cohort has no outcome,
+    and is only fingerprinted. A `"base"` cohort only trains a base model. By default a cohort is both trained and
+    tested on."""
     outcome: dict[str, Any] | None = None
+    """Keys that replace those of `[outcome]` in this cohort. Errors and R² across cohorts make sense only on one scale,
+    and all cohorts need one horizon and time unit."""
 
     @model_validator(mode="after")
     def _check_one_source(self) -> Self:
@@ -105,29 +151,50 @@ class Data(Options):
 
 class Top(Options):
     title: str = ""
+    """The report's title. By default, the file's name."""
     seed: int = Field(0, ge=0, lt=2**32)
+    """Decides partitions, permutations and resamples. The number of cores changes no result."""
     simulated: bool = False
+    """Marks the report, figures and model files as made from simulated data."""
     cache: str = "."
+    """The folder in which a study of images keeps its `crosscohort-cache`."""
     data: dict[str, Any] = {}
+    """The people and their files."""
     cohorts: dict[str, dict[str, Any]] = {}
+    """Several cohorts, by name."""
     outcome: dict[str, Any] | None = None
+    """What is predicted."""
     models: dict[str, dict[str, Any]] = {}
+    """The models, by name."""
     validation: dict[str, Any] = {}
+    """How they are tested."""
     base_models: dict[str, dict[str, Any]] = {}
+    """Base models to train for meta-matching, by name."""
     analyses: dict[str, dict[str, Any]] = {}
+    """Further analyses, by name."""
 
 
 class BaseOptions(Options):
     """One of `[base_models]`."""
 
     cohort: str = "all"
+    """The cohort that trains it, which has `role = "base"`."""
     phenotypes: Columns = Field(min_length=1)
+    """The columns to learn, with any gaps; each needs 20 people. They are z-scored. Two categories make one output, and
+    up to ten make one each."""
     kind: Literal["ridge", "network"] = "ridge"
+    """A tuned kernel ridge regression for each phenotype, or one neural network for all. The keys below are the
+    network's."""
     hidden: Annotated[list[Annotated[Count, Field(ge=1, le=4096)]], OneOrMore] = list(USUAL.hidden)
+    """The width of each hidden layer."""
     dropout: float = Field(USUAL.dropout, ge=0, lt=1)
+    """The share of a layer's inputs that is dropped in training."""
     learning_rate: float = Field(USUAL.learning_rate, gt=0)
+    """The rate that SGD starts with."""
     epochs: Count = Field(USUAL.epochs, ge=1)
+    """Training stops after so many epochs. The best one is kept."""
     patience: Count = Field(USUAL.patience, ge=1)
+    """Or after so many without gain in a held-out fifth of the people."""
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
@@ -145,6 +212,11 @@ class ModelFiles(Options):
     """The options of a model that name columns and files; its estimator checks the others."""
 
     partial: Columns | None = None
+    """Columns to hold fixed while selecting edges."""
     leave_out: Columns | None = None
+    """Outputs of the base model to drop; three must remain. The paper drops `["Age", "Sex", "Genetic_C1"]`."""
     base: str | None = None
+    """The name of a `[base_models.NAME]` table or of a published model, or the path of a base model."""
     masks: dict[Literal["positive", "negative"], str] | None = None
+    """Published networks in place of the selection, as `{ positive = "FILE", negative = "FILE" }`: square text matrices
+    of 0 and 1. One may be left out."""

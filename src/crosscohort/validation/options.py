@@ -48,9 +48,9 @@ Columns = Annotated[list[str], BeforeValidator(without_repeats)]
 
 
 class Options(BaseModel):
-    """Options that refuse an unknown key."""
+    """Options that refuse an unknown key. The text below each field is its entry in the manual."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     @classmethod
     def refuse_unknown(cls, given: Mapping[str, Any], place: str) -> None:

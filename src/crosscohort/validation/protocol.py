@@ -17,15 +17,26 @@ def _as_updates(given: Any) -> Any:
 
 class Protocol(Options):
     folds: int | str = 10
+    """A number from 2; `"loo"` for leave-one-out; or a column that holds each person's fold. The last two run once."""
     test_size: float | None = Field(None, gt=0, lt=1)
+    """Random splits in place of folds: the share of people to test."""
     train_size: Count | None = Field(None, ge=5)
+    """Random splits in place of folds: the number of people to train on."""
     repeats: Count = Field(100, ge=1, le=MOST_REPEATS)
+    """Fresh partitions or splits. For an event the default is lower."""
     permutations: Count = Field(1000, ge=0, le=MOST_PERMUTATIONS)
+    """For an event the default is lower. With fewer than 20, p cannot fall below 0.05: the report then leaves the
+    question open or, for an event, goes by the intervals."""
     null: Literal["single", "matched"] = "single"
+    """`"matched"` runs every repeat for every permutation, at most 10 million runs in all."""
     confounds: Columns = []
+    """Columns that might explain the result. Each is tried alone, and held fixed."""
     subgroups: Columns = []
+    """Columns by whose levels scores and errors are given."""
     recalibrate: Annotated[list[Update], BeforeValidator(_as_updates)] = []
+    """Updates of risks to try in external cohorts, beside the untouched result."""
     centre_on: Filters = {}
+    """A filter for the people whose means the update `"centre"` uses. By default, everyone."""
 
     @field_validator("folds", mode="wrap")
     @classmethod

@@ -22,8 +22,12 @@ from crosscohort.validation.trials import SPINS, generator
 
 
 class Maps(OfModels):
+    """The connections that carry a connectome model's prediction, and whether the cohorts agree on them."""
+
     permutations: Count = Field(2000, ge=0, le=100_000)
+    """Of the outcome, for the network blocks and the agreement between cohorts."""
     spins: Count = Field(1000, ge=0, le=100_000)
+    """Rotations for the spin test, where the atlas has a sphere."""
 
     def prepare(self, evaluation: Evaluation) -> Job:
         suited = [name for name, model in evaluation.models.items() if isinstance(model, ConnectomeRegressor)]

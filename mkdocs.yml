@@ -1,0 +1,67 @@
+site_name: crosscohort
+strict: true
+use_directory_urls: false  # so that the site opens from a folder, without a server
+exclude_docs: tools/
+validation: { omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn }
+
+theme:
+  name: readthedocs
+  highlightjs: false  # it would come from another host
+  navigation_depth: 2
+extra_css: [style.css]
+
+markdown_extensions:
+  - pymdownx.highlight: { noclasses: true }
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: { warnings: false }  # shapes stand where griffe looks for types
+            filters: ["!^_"]
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
+nav:
+  - index.md
+  - Tutorials:
+      - tutorials/abide.md
+      - tutorials/cpm.md
+      - tutorials/meta-matching.md
+      - tutorials/risk.md
+  - Using it:
+      - inputs.md
+      - images.md
+      - results.md
+      - python.md
+      - sharing.md
+      - clusters.md
+      - limits.md
+  - Methods:
+      - validation.md
+      - models.md
+      - cpm-analyses.md
+      - meta-matching.md
+      - maps.md
+      - risk-models.md
+      - risk-validation.md
+      - departures.md
+      - benchmarks.md
+  - Reference:
+      - commands.md
+      - study-file.md
+      - api.md
+      - model-files.md
+      - glossary.md
+      - bibliography.md
+      - architecture.md
