@@ -19,13 +19,8 @@ from crosscohort.validation.protocol import Protocol
 PAGE, TEMPLATE = Path(__file__).parents[1] / "study-file.md", Path(__file__).with_name("study-file.md.jinja")
 TYPES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false", "object": "table"}
 LIMITS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<", "ge": "≥", "le": "≤"}
-PLAIN_WORDS = {
-    "list of float": "list",
-    r"\bfloat\b": "number",
-    r"\bstr\b": "text",
-    r"\bbool\b": "true or false",
-    ", optional$": "",
-}
+PLAIN_WORDS = {r"dict of \w+ to \w+": "table", r"list of (\w+)": r"list (\1)", ", optional": ""}
+PLAIN_WORDS |= {"float": "number", "str": "text", "bool": "true or false"}
 
 
 class Key(NamedTuple):
@@ -52,23 +47,20 @@ def options_of(kind: type) -> Iterator[Key]:
         if name in in_files:
             yield in_files[name]
         elif name not in set_by_study:
-            if not any(documented.get(name, ())):
+            if name not in documented:
                 raise ValueError(f"{kind.__name__}'s {name} has no description. Add it to the docstring's Parameters.")
             takes, meaning = documented[name]
             for pattern, words in PLAIN_WORDS.items():
                 takes = re.sub(pattern, words, takes)
-            yield Key(name, _quoted(takes), _default(parameter.default), _quoted(meaning))
+            yield Key(name, takes, _default(parameter.default), meaning)
 
 
 def _parameters(kind: type) -> dict[str, tuple[str, str]]:
-    """Each one's type and text, from the nearest class that has any. "As for `Cox`." is followed."""
-    sections = (re.search(r"^Parameters\n-+\n(.*?)(\n\n|\Z)", inspect.getdoc(own), re.S | re.M) for own in kind.__mro__)
-    section, found = next((own[1] for own in sections if own), ""), {}
-    for names, takes, text in re.findall(r"^(\w[\w, ]*?)(?: : (.*))?$((?:\n .*)*)", section, re.M):
-        other = next((own for own in KINDS.values() if text.strip() == f"As for `{own.__name__}`."), None)
-        for name in names.split(", "):
-            found[name] = _parameters(other)[name] if other else (takes, " ".join(text.split()))
-    return found
+    """Each one's type and text, from the nearest class that lists any."""
+    pattern = re.compile(r"^Parameters\n-+\n(.*?)(\n\n|\Z)", re.DOTALL | re.MULTILINE)
+    section = next((found[1] for own in kind.__mro__ if (found := pattern.search(inspect.getdoc(own)))), "")
+    entries = re.findall(r"^(\w+) : (.*)((?:\n .*)+)", section, re.MULTILINE)
+    return {name: (takes, " ".join(text.split())) for name, takes, text in entries}
 
 
 def _takes(schema: dict[str, Any]) -> str:
@@ -89,10 +81,6 @@ def _default(value: Any) -> str:
     if isinstance(value, list | tuple) and len(value) > 6:
         return f"{len(value)} values from {min(value):.3g} to {max(value):.3g}"
     return f"`{json.dumps(value)}`"
-
-
-def _quoted(text: str) -> str:
-    return re.sub(r'(?<!`)("\w+"|\{[^}]*\})(?!`)', r"`\1`", text)
 
 
 def table(keys: Iterator[Key], only: Collection[str] = (), but: Collection[str] = ()) -> str:
