@@ -7,7 +7,7 @@ validation: { omitted_files: warn, absolute_links: warn, unrecognized_links: war
 theme:
   name: readthedocs
   highlightjs: false  # it would come from another host
-  navigation_depth: 2
+  navigation_depth: 3
 extra_css: [style.css]
 
 markdown_extensions:
@@ -24,16 +24,20 @@ plugins:
             docstring_style: numpy
             docstring_section_style: list
             docstring_options: { warnings: false }  # shapes stand where griffe looks for types
-            filters: ["!^_"]
+            filters: ["^(fit|predict|predict_table|decision_function|score|risks|save)$"]  # the rest is for the engine
+            heading_level: 3
+            inherited_members: true
             merge_init_into_class: true
+            line_length: 110
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_heading: true
             show_root_full_path: false
             show_source: false
 
 nav:
-  - index.md
+  - Start here: index.md
   - Tutorials:
       - tutorials/abide.md
       - tutorials/cpm.md
@@ -59,7 +63,7 @@ nav:
       - benchmarks.md
   - Reference:
       - commands.md
-      - study-file.md
+      - The study file: study-file.md
       - api.md
       - model-files.md
       - glossary.md
