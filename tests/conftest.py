@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from crosscohort.data import downloads
 from crosscohort.data.named_atlases import BISWEB, CBIG, HE_2022, SCHAEFER, SURFACES, VOLUMES
@@ -33,6 +34,14 @@ def shared():
     if not SHARED.is_dir():
         lacking("../shared is absent")
     return SHARED
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        lacking("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 class Mirror:

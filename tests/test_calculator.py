@@ -1,25 +1,14 @@
 """The calculator page, in headless Chromium."""
 
-import shutil
 from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import lacking
-from playwright.sync_api import sync_playwright
 
 from crosscohort import CPM, Cohort, InputError, calculator, load_model, run, validate
 from crosscohort.cli import main
 from crosscohort.models.risk.napls import Napls2, Napls2Short
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        lacking("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @contextmanager

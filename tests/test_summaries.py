@@ -19,7 +19,7 @@ from scipy.special import expit, logit
 from crosscohort import Cohort, Cox, InputError, Published, load_model, pool, run, validate, validate_at_site
 from crosscohort.cli import main
 from crosscohort.models.fitted import FittedModel
-from crosscohort.report.pool import verdict
+from crosscohort.report.pool.verdict import verdict
 from crosscohort.sharing.summary import read_summary
 from crosscohort.stats.pooling import random_effects
 

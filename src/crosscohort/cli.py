@@ -102,12 +102,13 @@ def check(study: Path, /, *, jobs: Jobs = -1) -> None:
         How many cores to read files with. By default all.
     """
     from crosscohort.report import terminal
+    from crosscohort.report.plan import show_plan
     from crosscohort.study.file import read_study
     from crosscohort.study.loading import load
 
     with terminal.progress_bars() as progress:
         loaded = load(read_study(study), jobs, progress)
-    terminal.show_plan(loaded)
+    show_plan(loaded)
 
 
 @app.command
@@ -191,7 +192,7 @@ def pool(*summaries: Path, output: Output = None) -> None:
         The results folder. By default pooled-results.
     """
     from crosscohort.report import terminal
-    from crosscohort.report.pool import verdict
+    from crosscohort.report.pool.verdict import verdict
     from crosscohort.travel import sites
 
     results = sites.pool(summaries)

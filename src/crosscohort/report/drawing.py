@@ -1,6 +1,5 @@
 """The look that all figures share. Colours are Okabe and Ito's or Tol's, and no meaning rests on colour alone."""
 
-import io
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -10,13 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from crosscohort.report.words import with_interval
+from crosscohort.report.words import METRIC_NAMES, chance_of, sentence_case, with_interval
 
 BLUE, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#8A8F98", "#1F2430"
 COLOURS = [BLUE, ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", INK, "#882255", "#999933"]
 MARKERS, DASHES = "oDs^vPX<>", ["-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5))]
 WIDTH = 8.6
 MOST_IN_FOREST = 16  # rows
+ROWS, GRID_OF_CELLS = "rows", "cells"  # labels of the axes that a phone's layout treats apart
 STYLE: dict[Any, Any] = {
     "font.size": 9.5,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
@@ -26,22 +26,10 @@ STYLE: dict[Any, Any] = {
     "axes.titlesize": 10,
     "axes.edgecolor": GREY,
     "text.parse_math": False,  # a $ in a column name is a dollar sign
+    "text.hinting": "no_hinting",  # so that text is as wide in a browser as in the layout
     "svg.fonttype": "none",
     "svg.hashsalt": "crosscohort",
 }
-
-
-def to_files(figure: Figure, simulated: bool) -> dict[str, bytes]:
-    """The figure as "svg" and "png"."""
-    if simulated:
-        figure.suptitle("Simulated data", x=0.995, ha="right", size=8, color=ORANGE)
-    files = {}
-    for suffix, options in (("png", {"dpi": 300}), ("svg", {"metadata": {"Date": None}})):
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format=suffix, **options)
-        figure.set_layout_engine("none")
-        files[suffix] = buffer.getvalue()
-    return files
 
 
 def short(label: object, width: int = 44) -> str:
@@ -71,6 +59,13 @@ def offset(place: int, n_series: int) -> float:
     return 0.7 * ((place + 0.5) / n_series - 0.5)
 
 
+def label_rows(axes: Axes, labels: Sequence[str]) -> None:
+    """From the top down, at 0, 1 and so on."""
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(ylim=(len(labels) - 0.45, -0.55), label=ROWS)
+    axes.tick_params(axis="y", which="both", length=0)
+
+
 def forest(
     axes: Axes, rows: pd.DataFrame, labels: Sequence[str], emphasis: Any, annotate: bool = True, reference: float = 0
 ) -> None:
@@ -80,13 +75,19 @@ def forest(
     for chosen, colour, marker in ((~emphasis, BLUE, "o"), (emphasis, ORANGE, "D")):
         axes.hlines(places[chosen], rows["low"][chosen], rows["high"][chosen], color=colour, linewidth=1.5)
         axes.plot(rows["value"][chosen], places[chosen], marker, color=colour, markersize=5.5)
-    axes.set_yticks(places, labels)
-    axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
+    label_rows(axes, labels)
     axes.spines["left"].set_visible(False)
     grid(axes, "x")
     for place, row in enumerate(rows.itertuples() if annotate else ()):
         axes.text(1.02, place, with_interval(row), transform=axes.get_yaxis_transform(), va="center", size=9)
+
+
+def forest_figure(rows: pd.DataFrame, labels: Sequence[str], emphasis: Any, metric: str, name: str = "") -> Figure:
+    """A forest of one metric, with a line at chance. `name` replaces the metric's own."""
+    figure = rows_figure(len(rows))
+    forest(figure.subplots(), rows, labels, emphasis, reference=chance_of(metric))
+    figure.axes[0].set_xlabel(f"{name or sentence_case(METRIC_NAMES[metric])}, with 95% interval")
+    return figure
 
 
 def triangle(axes: Axes, rows: pd.DataFrame, values: pd.Series, title: str, **colours: Any) -> tuple[Any, np.ndarray]:
@@ -97,13 +98,13 @@ def triangle(axes: Axes, rows: pd.DataFrame, values: pd.Series, title: str, **co
     cells[down, across] = values
     mesh = axes.pcolormesh(cells, edgecolors="white", linewidth=0.4, **colours)
     places, labels = np.arange(len(names)) + 0.5, [short(name, 16) for name in names]
-    axes.set_xticks(places, labels, rotation=90, size=7.5)
-    axes.set_yticks(places, labels, size=7.5)
+    axes.set_xticks(places, labels, rotation=90, size=8)
+    axes.set_yticks(places, labels, size=8)
     axes.set(ylim=(len(names), 0), aspect="equal", title=title)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     bar = axes.figure.colorbar(mesh, axes.inset_axes((0.8, 0.55, 0.04, 0.42)))
-    bar.ax.tick_params(labelsize=7, length=0)
+    bar.ax.tick_params(labelsize=7.5, length=0)
     return bar, np.array([across, down]) + 0.5
 
 
@@ -114,7 +115,7 @@ def network_names(rows: pd.DataFrame) -> list[str]:
 def radial_label(axes: Axes, text: str, x: float, y: float) -> None:
     """Text that points away from the origin, and is never upside down."""
     rotation, side = np.degrees(np.arctan2(y, x)) + 180 * (x < 0), "right" if x < 0 else "left"
-    axes.text(x, y, text, size=7, rotation=rotation, rotation_mode="anchor", ha=side, va="center")
+    axes.text(x, y, text, size=7.5, rotation=rotation, rotation_mode="anchor", ha=side, va="center")
 
 
 def grid(axes: Axes, axis: Literal["x", "y"], which: Literal["major", "minor"] = "major") -> None:
@@ -133,4 +134,8 @@ def add_legend(figure: Figure, names: Sequence[str], title: str | None = None, *
     keys = [Line2D([], [], **style(place, **changes)) for place in range(len(names))]
     labels = [short(name, 22) for name in names]
     n_columns = len(names) if len(names) < 6 else -(-len(names) // -(-len(names) // 5))
+    legend_below(figure, keys, labels, n_columns, title)
+
+
+def legend_below(figure: Figure, keys: Any, labels: Sequence[str], n_columns: int, title: str | None = None) -> None:
     figure.legend(keys, labels, loc="outside lower center", ncols=n_columns, frameon=False, title=title, fontsize=8.5)

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from crosscohort.errors import listed
+from crosscohort.models.fitted import FittedModel
 from crosscohort.models.routing import final_step
 from crosscohort.models.storage import inner
+from crosscohort.report.words import chance_of
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.enrolment import POOLED
 from crosscohort.validation.findings import Findings
+from crosscohort.validation.lookup import of_trial, pick, tested_cohort
 
 
 def has_permutations(findings: Findings) -> bool:
@@ -21,6 +23,11 @@ def has_permutations(findings: Findings) -> bool:
 def with_outcome(findings: Findings) -> pd.DataFrame:
     """The cohorts that models were trained or tested on."""
     return findings.tables["cohorts"].query("role != 'retest'")
+
+
+def tested_models(findings: Findings) -> dict[str, FittedModel]:
+    """By name, each as fitted on one of its cohorts."""
+    return {name: model for (name, _), model in findings.models.items() if name in set(findings.summary["model"])}
 
 
 def has_masks(findings: Findings, model: str) -> bool:
@@ -34,28 +41,7 @@ def permutes_tested(findings: Findings, model: str) -> bool:
 
 
 def predicts(row: Any) -> bool:
-    return bool(row.p < LEVEL and row.value > 0)
-
-
-def hardest(findings: Findings) -> list[Any]:
-    """The rows of the hardest scheme that gave a score."""
-    scored = findings.summary.dropna(subset="value")
-    return [row for row in scored.itertuples() if row.scheme == scored["scheme"].iloc[0]]
-
-
-def of_trial(table: pd.DataFrame, row: Any) -> pd.DataFrame:
-    """The table's rows from the same model and trial."""
-    keys = ["model", "train", "scheme"] + ["test"] * (row.scheme == "external")
-    return table[np.all([table[key] == getattr(row, key) for key in keys if key in table], axis=0)]
-
-
-def pick(table: pd.DataFrame, **values: object) -> Any:
-    """The first row with these values, or None."""
-    return next(table[np.all([table[key] == value for key, value in values.items()], axis=0)].itertuples(), None)
-
-
-def tested_cohort(row: Any) -> str:
-    return row.test if row.scheme == "external" else row.train
+    return bool(row.p < LEVEL and row.value > chance_of(row.metric))
 
 
 def outcome_of(findings: Findings, cohort: str) -> str:

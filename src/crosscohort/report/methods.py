@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from importlib.metadata import version
-from typing import Any
-
-import numpy as np
+from itertools import starmap
 
 from crosscohort.analyses.maps.haufe import FITS_PER_PERMUTATION, MOST_FITS
 from crosscohort.errors import count, listed
-from crosscohort.models.fitted import FittedModel
-from crosscohort.models.risk.calibrated import Calibrated
+from crosscohort.report.continuous import methods as continuous
 from crosscohort.report.cpm import methods as cpm
-from crosscohort.report.lookup import permutes_tested, with_outcome
+from crosscohort.report.descriptions import of_bases, of_model
+from crosscohort.report.lookup import permutes_tested, tested_models, with_outcome
 from crosscohort.report.risk import methods as risk
+from crosscohort.report.words import of_cohort
 from crosscohort.validation.engine import SPLITS_PER_PERMUTATION
 from crosscohort.validation.estimates import N_RESAMPLES
 from crosscohort.validation.findings import Findings
@@ -22,6 +21,8 @@ REFERENCES = {
     "psychosis. American Journal of Psychiatry 173.",
     "Chopra et al. 2022": "Chopra S, et al. (2022). Reliable and generalizable brain-based predictions of "
     "cognitive functioning across common psychiatric illness.",
+    "Collins et al. 2024": "Collins GS, et al. (2024). TRIPOD+AI statement: updated guidance for reporting clinical "
+    "prediction models that use regression or machine learning methods. BMJ 385.",
     "Grambsch and Therneau 1994": "Grambsch PM, Therneau TM (1994). Proportional hazards tests and diagnostics based "
     "on weighted residuals. Biometrika 81.",
     "He et al. 2008": "He H, et al. (2008). ADASYN: adaptive synthetic sampling approach for imbalanced learning.",
@@ -30,23 +31,27 @@ REFERENCES = {
     "Koutsouleris et al. 2021": "Koutsouleris N, et al. (2021). Toward generalizable and transdiagnostic tools for "
     "psychosis prediction. Biological Psychiatry 90.",
     "Nadeau and Bengio 2003": "Nadeau C, Bengio Y (2003). Inference for the generalization error. Machine Learning 52.",
+    "Riley et al. 2021": "Riley RD, et al. (2021). Minimum sample size for external validation of a clinical "
+    "prediction model with a binary outcome. Statistics in Medicine 40.",
 }
 
 
 def methods(findings: Findings) -> tuple[list[str], list[str]]:
     """Paragraphs, and the references that they cite."""
-    models = {name: model for (name, _), model in findings.models.items() if name in set(findings.summary["model"])}
-    trained, tested = [*_bases(findings), *(_model(name, model) for name, model in models.items())], []
-    if findings.outcome_kind != "continuous":
+    models = tested_models(findings)
+    trained, tested = [*of_bases(findings), *starmap(of_model, models.items())], []
+    if is_event := findings.outcome_kind != "continuous":
         trained += risk.training(findings)
         tested = [*_tests(findings), *risk.tests(findings)]
     elif models:
-        tested = [*_tests(findings), *_of_correlations(findings)]
+        tested = [*_tests(findings), *continuous.tests(findings)]
     software = f"The analysis ran in crosscohort {version('crosscohort')}, with seed {findings.seed}."
     inference = [*(_inference(findings) if models else ()), software]
+    inference += ["The report has the items of TRIPOD+AI (Collins et al. 2024) that a run can fill."] * is_event
     parts = list(_people(findings)), trained, tested, [*cpm.analyses(findings), *_maps(findings)], inference
     paragraphs = [" ".join(sentences) for sentences in parts if sentences]
-    return paragraphs, [entry for key, entry in REFERENCES.items() if key in " ".join(paragraphs)]
+    text = " ".join(paragraphs).replace("al. (", "al. ")
+    return paragraphs, [entry for key, entry in REFERENCES.items() if key in text]
 
 
 def _people(findings: Findings) -> Iterator[str]:
@@ -75,79 +80,15 @@ def _people(findings: Findings) -> Iterator[str]:
         cohort: own for (_, cohort), model in findings.models.items() if (own := model.manifest.get("battery"))
     }
     for cohort, tests in batteries.items():
-        yield f"In {cohort}, the outcome was the first principal component of {listed(tests)}, from each training set."
+        yield (
+            f"The outcome{of_cohort(cohort, 'in')} was the first principal component of {listed(tests)}, from each "
+            "training set."
+        )
     if len(set(map(tuple, batteries.values()))) > 1:
         yield "Between cohorts with different batteries, each one's own component was used, with an SD of 1."
     if findings.adjust_for:
         people = "these people" if findings.site_summary else "each training set"
         yield f"The outcome was adjusted for {listed(findings.adjust_for)} by a linear model of {people}."
-
-
-def _model(name: str, model: FittedModel) -> str:
-    is_wrapped = isinstance(model.estimator, Calibrated)
-    estimator = model.estimator.estimator if is_wrapped else model.estimator
-    describe = ({"cpm": _cpm, "kernel_ridge": _kernel_ridge, "meta_matching": _meta_matching} | risk.DESCRIPTIONS).get(
-        model.manifest["kind"]
-    )
-    what = describe(estimator) if describe else f"the estimator {' '.join(repr(estimator).split())}."
-    return f"Model {name} was {what}" + f" {risk.CALIBRATED}" * is_wrapped
-
-
-def _cpm(model: Any) -> str:
-    thresholds = [f"{value:g}" for value in np.unique(model.threshold)]
-    statistic = "partial " * bool(model.partial) + model.statistic.capitalize() + " correlation with the outcome"
-    statistic += f", holding {listed(np.ravel(model.partial).tolist())} fixed," if model.partial else ""
-    limit = thresholds[0]
-    if len(thresholds) > 1:
-        limit = f"a threshold tuned by inner 5-fold cross-validation among {listed(thresholds)}"
-    selection = f"edges whose {statistic} had a two-sided p below {limit} formed a positive and a negative network"
-    strength = "the positive less the negative" if model.network == "combined" else f"the {model.network}"
-    return (
-        "connectome-based predictive modelling (Horien et al. 2023): "
-        f"{'given masks served as networks' if model.masks else selection}, and a least-squares line led from the "
-        f"mean edge of {strength} network to the outcome. A missing edge took its training mean."
-    )
-
-
-def _penalty(model: Any) -> str:
-    alphas = np.unique(model.alpha)
-    penalty = f"a penalty of {alphas[0]:g}"
-    if len(alphas) > 1:
-        penalty = f"a penalty tuned by inner 5-fold cross-validation among {len(alphas)} values"
-        penalty += f" from {alphas[0]:g} to {alphas[-1]:g}"
-    return penalty
-
-
-def _kernel_ridge(model: Any) -> str:
-    return (
-        "kernel ridge regression (Chopra et al. 2022) on the correlation between people's features, with "
-        f"{_penalty(model)}. A missing edge took that person's mean edge."
-    )
-
-
-def _meta_matching(model: Any) -> str:
-    name = getattr(model.base, "about", {}).get("name", model.base if isinstance(model.base, str) else "")
-    without = f" but {listed(np.ravel(model.leave_out).tolist())}" if model.leave_out else ""
-    return (
-        "meta-matching (Chopra et al. 2022): kernel ridge regression on the correlation between people's outputs of "
-        f"the frozen base model {name}".strip()
-        + f", all{without}" * bool(without)
-        + f", with {_penalty(model)}."
-        + " Its prediction was averaged with those of the best single output and of kernel ridge on the edges."
-        * model.blend
-    )
-
-
-def _bases(findings: Findings) -> Iterator[str]:
-    for name, base in findings.base_models.items():
-        about, how = base.about, "a tuned kernel ridge regression for each"
-        if network := about.get("network"):
-            how = (
-                f"one network for all (hidden layers of {listed(list(map(str, network['hidden'])))} units), at the "
-                f"best of {count(len(about['losses']), 'epoch')} for a held-out fifth of them"
-            )
-        people = count(about["n_people"])
-        yield f"Base model {name} learned {len(base.outputs)} z-scored phenotypes of {people}, with {how}."
 
 
 def _maps(findings: Findings) -> Iterator[str]:
@@ -184,21 +125,6 @@ def _tests(findings: Findings) -> Iterator[str]:
         yield "Cross-validated scores are medians over the repeats."
 
 
-def _of_correlations(findings: Findings) -> Iterator[str]:
-    summary, protocol = findings.summary, findings.protocol
-    cv = set(findings.metrics.loc[findings.metrics["scheme"] == "cv", "metric"])
-    if "pearson" in cv and not protocol.uses_splits:
-        yield "For r and rho, predictions were z-scored and outcomes centred in each test fold before pooling."
-    if "pearson_within_site" in summary["metric"].to_numpy():
-        yield "Where people came from several sites, the deciding score was r with each site's means removed."
-    if "leave-site-out" in summary["scheme"].to_numpy():
-        yield (
-            "Left-out sites' correlations and R² were pooled in a random-effects model (restricted maximum "
-            "likelihood), and their errors averaged over people; intervals were widened because the sites share "
-            "training data."
-        )
-
-
 def _inference(findings: Findings) -> Iterator[str]:
     protocol, cohorts = findings.protocol, with_outcome(findings)
     related = (cohorts["n_families"] < cohorts["n"]).any()
@@ -229,6 +155,9 @@ def _inference(findings: Findings) -> Iterator[str]:
             f"Models were compared by {corrected * protocol.uses_splits}paired resampling, with Benjamini-Hochberg "
             "q-values."
         )
+    if len(findings.tables["validation_size"]):
+        means = "Fisher's z" if findings.outcome_kind == "continuous" else "the formulas of Riley et al. (2021)"
+        yield f"The size of an external validation was worked out with {means}."
     if protocol.confounds:
         yield (
             f"For {listed(protocol.confounds)}, a linear model of the confound alone was scored on the same splits, "

@@ -1,4 +1,4 @@
-"""The quality of each cohort's connectomes, in words and in a figure."""
+"""The quality of each cohort's connectomes, in words."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple

@@ -8,9 +8,20 @@ from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
 from crosscohort.report.drawing import BLUE, INK, ORANGE, panel_figure
+from crosscohort.report.gallery import Gallery
+from crosscohort.report.quality import Quality
 
 
-def quality_figure(people: pd.DataFrame, nodes: pd.DataFrame, qc_fc: pd.DataFrame) -> Figure:
+def quality_images(qualities: dict[str, Quality], gallery: Gallery) -> dict[str, str]:
+    """By cohort, for those in which there is something to see."""
+    return {
+        cohort: gallery.add(f"quality-{cohort}", _figure, own.people.drop(columns="id"), own.nodes, own.qc_fc)
+        for cohort, own in qualities.items()
+        if own.nodes["n_missing"].any() or own.people["is_outlier"].any() or len(own.qc_fc)
+    }
+
+
+def _figure(people: pd.DataFrame, nodes: pd.DataFrame, qc_fc: pd.DataFrame) -> Figure:
     has_gaps, has_motion = bool(nodes["n_missing"].any()), qc_fc["n_edges"].sum() > 0
     figure, panels = panel_figure(1 + has_gaps + 2 * has_motion, 4, 0.3, 2.1)
     if has_gaps:
@@ -19,14 +30,8 @@ def quality_figure(people: pd.DataFrame, nodes: pd.DataFrame, qc_fc: pd.DataFram
         axes.set(title="Coverage", xlabel="Node", ylabel="People who lack it", ylim=(0, None))
     alike, axes = people["likeness"].dropna(), panels.pop(0)
     axes.hist(alike, bins=25, color=BLUE)
-    axes.plot(
-        far := people.loc[people["is_outlier"], "likeness"],
-        np.zeros(len(far)),
-        "v",
-        color=ORANGE,
-        clip_on=False,
-        zorder=3,
-    )
+    if len(far := people.loc[people["is_outlier"], "likeness"]):  # an empty line, unclipped, upsets the layout
+        axes.plot(far, np.zeros(len(far)), "v", color=ORANGE, clip_on=False, zorder=3)
     axes.set(title="Likeness", xlabel="r with the others' mean", ylabel="People")
     if has_motion:
         panels[0].hist(people["motion"].dropna(), bins=25, color=BLUE)

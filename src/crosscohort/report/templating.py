@@ -1,9 +1,14 @@
 """The HTML templates. They escape all that they are given."""
 
+import re
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from crosscohort.errors import count
 from crosscohort.report import words
+from crosscohort.report.drawing import MOST_IN_FOREST
+from crosscohort.stats.significance import LEVEL
 
 
 def templates() -> Environment:
@@ -14,5 +19,11 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"words": words, "count": count}
+    environment.globals |= {"words": words, "count": count, "LEVEL": LEVEL, "MOST_IN_FOREST": MOST_IN_FOREST}
+    environment.filters["with_keys"] = with_keys
     return environment
+
+
+def with_keys(text: str) -> Markup:
+    """A study's keys, which sentences set in backticks, as code."""
+    return Markup(re.sub(r"`(\w+)`", r"<code>\1</code>", escape(text)))

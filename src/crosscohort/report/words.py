@@ -59,6 +59,13 @@ def number(value: float, metric: str = "pearson") -> str:
     return text.replace("-", "−")
 
 
+def plain(value: float, figures: int = 6) -> str:
+    """An option or a count: never as a power of ten."""
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, figures, fractional=False, trim="-").replace("-", "−")
+
+
 def percent(share: float) -> str:
     """Whole, but for a share that would round to nothing or everything."""
     if np.isnan(share):
@@ -76,6 +83,11 @@ def span(values: pd.Series, form: Callable[[float], str] = number) -> str:
 
 def short_name(metric: str) -> str:
     return METRIC_NAMES[metric.removesuffix("_within_site")]
+
+
+def sentence_case(name: str) -> str:
+    """A capital to start with, unless that is a symbol, as r and rho are."""
+    return name if name.split()[0] in ("r", "rho") else name[0].upper() + name[1:]
 
 
 def chance_of(metric: str) -> float:
@@ -119,6 +131,18 @@ def p_value(p: float) -> str:
 
 def p_phrase(p: float, letter: str = "p") -> str:
     return f"{letter} = {p_value(p)}".replace("= <", "<")
+
+
+def sureness(row: Any, test: str = "") -> str:
+    """The interval and p, as far as there are any, in brackets and after a space. `test` names p's origin."""
+    parts = [f"95% interval {interval(row)}"] * (not np.isnan(row.low))
+    parts += [f"{test} {p_phrase(row.p)}".strip()] * (not np.isnan(row.p))
+    return f" ({'; '.join(parts)})" * bool(parts)
+
+
+def of_cohort(name: str, word: str = "of") -> str:
+    """Words to follow a noun; none for a study's only cohort."""
+    return f" {word} cohort {name}" * (name != "all")
 
 
 def trial_name(row: Any, one_cohort: bool) -> str:

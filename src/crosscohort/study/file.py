@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -37,15 +38,28 @@ class CohortSpec:
 @dataclass(frozen=True)
 class Study:
     path: Path
-    title: str
-    seed: int
-    simulated: bool
+    top: Top
     cohorts: dict[str, CohortSpec]
-    models: dict[str, Any]  # estimators whose masks are still file names
     protocol: Protocol
-    analyses: dict[str, Analysis]
-    base_models: dict[str, BaseOptions]
-    cache: ImageCache
+    models: dict[str, Any] = field(default_factory=dict)  # estimators whose masks are still file names
+    analyses: dict[str, Analysis] = field(default_factory=dict)
+    base_models: dict[str, BaseOptions] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return self.top.title or self.path.stem
+
+    @property
+    def seed(self) -> int:
+        return self.top.seed
+
+    @property
+    def simulated(self) -> bool:
+        return self.top.simulated
+
+    @cached_property
+    def cache(self) -> ImageCache:
+        return ImageCache(self.path.parent / self.top.cache / CACHE / "images")
 
     @property
     def adjust_for(self) -> list[str]:
@@ -94,7 +108,7 @@ def read_for_model(path: Path, cohort: str | None, model: FittedModel, needs_out
         protocol = Protocol.parse(top.validation if spec.outcome else {}, "[validation]")
         if spec.outcome:
             spec = replace(spec, outcome=spec.outcome.model_copy(update={"adjust_for": model.manifest["adjust_for"]}))
-        return _study(path, top, {name: spec}, {}, protocol, {}, {})
+        return Study(path, top, {name: spec}, protocol)
     raise InputError(*problems.found)
 
 
@@ -133,16 +147,7 @@ def _parse(path: Path, raw: dict[str, Any]) -> Study:
             analyses = parse_analyses(top.analyses)
         protocol = Protocol.parse(top.validation, "[validation]")
     problems.raise_any()
-    return _study(path, top, cohorts, models, protocol, analyses, bases)
-
-
-def _study(path: Path, top: Top, *parts: Any) -> Study:
-    cohorts, models, protocol, analyses, bases = parts
-    about, cache = (
-        (top.title or path.stem, top.seed, top.simulated),
-        ImageCache(path.parent / top.cache / CACHE / "images"),
-    )
-    return Study(path, *about, cohorts, models, protocol, analyses, bases, cache)
+    return Study(path, top, cohorts, protocol, models, analyses, bases)
 
 
 def _of_its_role(top: Top, name: str) -> CohortSpec:

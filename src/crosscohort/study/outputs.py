@@ -21,6 +21,7 @@ from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.trials import PUBLISHED
 
+TRIPOD = "tables/tripod.csv"
 FORMULA = re.compile(r"(?!-?\d+\.?\d*$)[=+\-@\t\r]")
 
 
@@ -46,7 +47,7 @@ def expected_files(study: Study, folder: Path) -> list[str]:
     models += [base_path(name, options.cohort) for name, options in study.base_models.items()]
     earlier = last_record(folder).get("crosscohort_files", ())
     drawn = [name for name in earlier if name.startswith(("figures/", "networks/"))]
-    return ["report.html", *map(table_path, COLUMNS), *models, *drawn]
+    return ["report.html", TRIPOD, *map(table_path, COLUMNS), *models, *drawn]
 
 
 def default_folder(study: Path) -> Path:

@@ -39,7 +39,7 @@ class PooledResults(Pool):
 
     def save(self, folder: str | Path) -> Path:
         """Write the report and tables, and return the report's path."""
-        from crosscohort.report.pool import render  # Matplotlib is slow to import
+        from crosscohort.report.pool.page import render  # Matplotlib is slow to import
 
         tables = {"pooled.csv": outputs.to_csv(self.pooled), "sites.csv": outputs.to_csv(self.sites)}
         publish(Path(folder), tables | render(self), self.record | {"versions": outputs.versions()})
@@ -49,7 +49,7 @@ class PooledResults(Pool):
         return self.pooled.to_string(index=False, float_format="{:.3f}".format)
 
     def _repr_html_(self) -> str:
-        from crosscohort.report.pool import render
+        from crosscohort.report.pool.page import render
 
         return in_a_frame(render(self))
 

@@ -25,6 +25,7 @@ _CHANGE = ["change", "change_low", "change_high"]
 _ENDS = ["node", "name", "network"]
 _BOTH_WAYS = ["session", "other_session", "rate_forward", "rate_backward", "chance"]
 _QC_FC = ["qc_fc_median", "qc_fc_by_chance", "qc_fc_significant", "qc_fc_distance"]
+_NEEDED = ["n_to_detect", "n_to_detect_low", "n_for_score", "n_for_oe_ratio", "n_for_slope"]
 _RANDOM_SETS = ["random_mean", "random_low", "random_high", "p_random"]
 
 MAIN_TABLES = ("metrics", "predictions", "exclusions")
@@ -42,7 +43,8 @@ COLUMNS = {
     "base_models": ["base_model", "output", "n_trained", "r", "n_held_out"],
     "external_sites": ["model", *TRIAL, "site", *_ESTIMATE, "n"],
     "fits": ["model", *TRIAL, "artefact", "n_fits", "mean", "min", "median", "max"],
-    "cohorts": ["cohort", "role", "outcome", *_SIZES, "mean", "sd", "n_events", "n_lost", "n_sessions"],
+    "cohorts": ["cohort", "role", "outcome", *_SIZES, "mean", "sd", "n_events", "n_lost", "n_sessions", "population"],
+    "validation_size": ["model", *TRIAL, "metric", "value", "low", "risk", "lost", *_NEEDED],
     "participants": ["cohort", "id", "site"],
     "twins": ["cohort", "id", "other_cohort", "other_id", "r"],
     # For connectomes that were read from files.

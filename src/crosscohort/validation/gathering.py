@@ -14,6 +14,7 @@ from crosscohort.stats.survival import AT_ONCE, as_events, overall_rate, status_
 from crosscohort.validation.enrolment import Enrolled
 from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings, Ledger
 from crosscohort.validation.protocol import Protocol
+from crosscohort.validation.sizing import validation_sizes
 from crosscohort.validation.trials import Plan
 
 
@@ -27,6 +28,7 @@ def gather(
 ) -> Findings:
     tables = {name: ledger.table(name) for name in COLUMNS} | describe(plan)
     tables["comparisons"]["q"] = q_values(tables["comparisons"]["p"].to_numpy())
+    tables["validation_size"] = validation_sizes(tables)
     cohorts = [*(people.cohort for people in plan.cohorts), *plan.retests]
     return Findings(
         **{name: tables.pop(name) for name in MAIN_TABLES},
@@ -61,6 +63,7 @@ def describe(plan: Plan) -> dict[str, pd.DataFrame]:
                 incomplete.sum(),
                 *_of_outcome(cohort),
                 len(cohort.by_session) or 1,
+                cohort.population,
             )
         )
         sites = [""] * len(cohort) if cohort.sites is None else cohort.sites

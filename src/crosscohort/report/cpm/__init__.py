@@ -9,7 +9,7 @@ import pandas as pd
 from crosscohort.analyses.consensus import SUFFIX
 from crosscohort.analyses.lesions import ALONE
 from crosscohort.data.atlas import COORDINATES
-from crosscohort.report import figures as continuous
+from crosscohort.report.continuous import figures as continuous
 from crosscohort.report.cpm import anatomy, figures, summaries
 from crosscohort.report.cpm.lookup import by_case, of_case, variant_name, whole_brain
 from crosscohort.report.gallery import Gallery
@@ -32,7 +32,7 @@ def _consensus(findings: Findings, gallery: Gallery) -> Iterator[Section]:
     for (model, cohort), sweep in by_case(findings, "consensus_sweep"):
         rows, tests = of_case(findings, "consensus", model, cohort), []
         for test, levels in sweep.dropna(subset="test").groupby("test", sort=False):
-            name, own, images = f"{model}-{cohort}-to-{test}-consensus", rows[rows["test"] == test], {}
+            name, own, images = f"{gallery.stems[model]}-{cohort}-to-{test}-consensus", rows[rows["test"] == test], {}
             people = of_case(findings, "consensus_predictions", model, cohort).query("test == @test")
             if len(people) and findings.outcome_kind == "continuous":
                 sites = findings.tables["participants"].query("cohort == @test")[["id", "site"]]
@@ -56,7 +56,7 @@ def _consensus(findings: Findings, gallery: Gallery) -> Iterator[Section]:
 def _anatomy(findings: Findings, gallery: Gallery) -> Iterator[Section]:
     for (model, cohort), nodes in by_case(findings, "network_nodes"):
         edges, pairs = (of_case(findings, table, model, cohort) for table in ("network_edges", "network_pairs"))
-        atlas, name = findings.atlas.nodes if findings.atlas else pd.DataFrame(), f"{model}-{cohort}"
+        atlas, name = findings.atlas.nodes if findings.atlas else pd.DataFrame(), f"{gallery.stems[model]}-{cohort}"
         images = {"circle": gallery.add(f"{name}-circle", anatomy.circles, nodes, edges, atlas)}
         if set(COORDINATES) <= set(atlas) and atlas[list(COORDINATES)].notna().all(axis=None):
             images["glass"] = gallery.add(f"{name}-glass", anatomy.glass, nodes, edges, atlas)
@@ -76,7 +76,7 @@ def _anatomy(findings: Findings, gallery: Gallery) -> Iterator[Section]:
 
 def _multiverse(findings: Findings, gallery: Gallery) -> Iterator[Section]:
     for (model, cohort), rows in by_case(findings, "multiverse"):
-        image = gallery.add(f"{model}-{cohort}-multiverse", figures.multiverse, rows)
+        image = gallery.add(f"{gallery.stems[model]}-{cohort}-multiverse", figures.multiverse, rows)
         text = summaries.multiverse(findings, model, cohort)
         empty = summaries.empty_fits(rows, [f"“{variant_name(row)}”" for row in rows.itertuples()])
         yield {
@@ -92,7 +92,10 @@ def _multiverse(findings: Findings, gallery: Gallery) -> Iterator[Section]:
 def _lesions(findings: Findings, gallery: Gallery) -> Iterator[Section]:
     for (model, cohort), rows in by_case(findings, "lesions"):
         image = gallery.add(
-            f"{model}-{cohort}-lesions", figures.lesions, rows, whole_brain(findings, model, cohort).value
+            f"{gallery.stems[model]}-{cohort}-lesions",
+            figures.lesions,
+            rows,
+            whole_brain(findings, model, cohort).value,
         )
         text = summaries.lesions(findings, model, cohort)
         names = [f"{row.network} alone" if row.kind == ALONE else f"without {row.network}" for row in rows.itertuples()]

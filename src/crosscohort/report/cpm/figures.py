@@ -12,7 +12,18 @@ from crosscohort.analyses.consensus import HELD_FIXED, OUTSIDE
 from crosscohort.analyses.lesions import ALONE, LESION
 from crosscohort.errors import count
 from crosscohort.report.cpm.lookup import edge_set_name, variant_name
-from crosscohort.report.drawing import BLUE, GREY, INK, ORANGE, forest, panel_figure, rows_figure, short
+from crosscohort.report.drawing import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    WIDTH,
+    forest,
+    forest_figure,
+    panel_figure,
+    rows_figure,
+    short,
+)
 from crosscohort.report.words import METRIC_NAMES, chance_of, p_phrase, percent
 from crosscohort.stats.significance import LEVEL
 
@@ -21,16 +32,14 @@ MOST_PANELS = 12
 
 def _with_q(rows: pd.DataFrame, labels: Sequence[str], emphasis: Any) -> Figure:
     """A forest with each row's q-value."""
-    figure, metric = rows_figure(len(rows)), rows["metric"].dropna().iloc[0]
-    axes = figure.subplots()
-    forest(axes, rows, labels, emphasis, reference=chance_of(metric))
+    figure = forest_figure(rows, labels, emphasis, rows["metric"].dropna().iloc[0])
+    axes = figure.axes[0]
     for place, q in enumerate(rows["q"]):
         if not np.isnan(q):
             look: dict[str, Any] = {"va": "center", "size": 9, "weight": "bold" if q < LEVEL else "normal"}
             axes.annotate(
                 p_phrase(q, "q"), (1.02, place), (112, 0), axes.get_yaxis_transform(), "offset points", **look
             )
-    axes.set_xlabel(f"{METRIC_NAMES[metric]}, with 95% interval")
     return figure
 
 
@@ -100,7 +109,7 @@ def identification(rows: pd.DataFrame) -> Figure:
 
 def similarities(people: pd.DataFrame) -> Figure:
     cases = list(people.groupby(["cohort", "edges"], sort=False))[:MOST_PANELS]
-    figure, panels = panel_figure(len(cases), 3, 0.2, 2.7, width=8.6 if len(cases) > 1 else 4)
+    figure, panels = panel_figure(len(cases), 3, 0.2, 2.7, width=WIDTH if len(cases) > 1 else 4)
     for axes, ((cohort, edges), own) in zip(panels, cases, strict=True):
         values = own[["nearest_other", "self_similarity"]]
         low, high = values.min(axis=None), values.max(axis=None)

@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 
 from crosscohort.analyses.fingerprint import ALL
-from crosscohort.report.lookup import pick
 from crosscohort.report.words import chance_of, percent
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import Findings
+from crosscohort.validation.lookup import pick
 
 SETTINGS = {
     "main": "As specified",

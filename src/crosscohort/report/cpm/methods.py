@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from crosscohort.errors import count, listed
 from crosscohort.report.cpm.lookup import consensus_rule
-from crosscohort.report.lookup import pick
 from crosscohort.validation.findings import Findings
+from crosscohort.validation.lookup import pick
 
 CHOICES = {
     "threshold": "the threshold",

@@ -19,10 +19,11 @@ from crosscohort.report.cpm.lookup import (
     variant_name,
     whole_brain,
 )
-from crosscohort.report.lookup import has_permutations, pick
-from crosscohort.report.words import Verdict, chance_of, interval, number, p_phrase, percent, score_name
+from crosscohort.report.lookup import has_permutations, predicts
+from crosscohort.report.words import Verdict, number, of_cohort, p_phrase, percent, score_name, sureness
 from crosscohort.stats.significance import LEVEL, wilson
 from crosscohort.validation.findings import Findings
+from crosscohort.validation.lookup import pick
 
 MOST_NAMED = 4
 
@@ -47,13 +48,8 @@ def in_brief(findings: Findings) -> list[tuple[str, str, str]]:
 
 
 def _score(row: Any) -> str:
-    sureness = [f"95% interval {interval(row)}"] * (not np.isnan(row.low)) + [p_phrase(row.p)] * (not np.isnan(row.p))
     within = " within sites" * row.metric.endswith("within_site")
-    return f"{score_name(row.metric)} = {number(row.value)}{within}" + f" ({'; '.join(sureness)})" * bool(sureness)
-
-
-def _predicts(row: Any) -> bool:
-    return bool(row.p < LEVEL and row.value > chance_of(row.metric))
+    return f"{score_name(row.metric)} = {number(row.value)}{within}{sureness(row)}"
 
 
 def _few(names: list[str]) -> str:
@@ -83,7 +79,7 @@ def consensus(findings: Findings, model: str, cohort: str) -> str:
             text.append(f"In {row.test} they give {_score(row)}.")
             continue
         lead = (
-            f"They predict in {row.test}" if _predicts(row) else f"There is no evidence that they predict in {row.test}"
+            f"They predict in {row.test}" if predicts(row) else f"There is no evidence that they predict in {row.test}"
         )
         levels, fixed = (
             sweep[sweep["test"] == row.test],
@@ -93,7 +89,7 @@ def consensus(findings: Findings, model: str, cohort: str) -> str:
         text.append(
             f"From loose to strict, {survives(levels).sum() or 'none'} of {len(levels)} such rules pass correction."
         )
-        if _predicts(row) and len(lost := fixed[~survives(fixed)]):
+        if predicts(row) and len(lost := fixed[~survives(fixed)]):
             text.append(f"With {' or '.join(lost['confound'])} held fixed, the evidence does not survive correction.")
     if sweep["test"].isna().all():
         text.append("No other cohort could test them, and noise also gives a consensus, so they are not validated.")
@@ -115,8 +111,10 @@ def outside(rows: pd.DataFrame) -> str:
 
 def anatomy(findings: Findings, model: str, cohort: str, pairs: pd.DataFrame) -> str:
     text, whole = [], whole_brain(findings, model, cohort)
-    if whole and has_permutations(findings) and not _predicts(whole):
-        text.append(f"There is no evidence of prediction within {cohort}, so this anatomy may be noise.")
+    if whole and has_permutations(findings) and not predicts(whole):
+        text.append(
+            f"Cross-validation{of_cohort(cohort, 'in')} gave no evidence of prediction, so this anatomy may be noise."
+        )
     for sign, own in pairs.groupby("sign", sort=False):
         surely = wilson(own["share"].to_numpy(float), own["n_possible"].to_numpy(float))[0]  # no tiny pair by luck
         top = list(own.itertuples())[surely.argmax()]
@@ -203,12 +201,11 @@ def of_fingerprints(findings: Findings) -> Verdict:
 
 def _rates(rows: pd.DataFrame) -> Iterator[str]:
     for row in rows.itertuples():
-        name, where = edge_set_name(row.edges), f" of {row.cohort}" * (row.cohort != "all")
+        name, where = edge_set_name(row.edges), of_cohort(row.cohort)
         if np.isnan(row.value):
             yield f"With {count(row.n_edges, 'edge')} known in every scan, {name} can identify nobody."
         elif row.edges == ALL:
-            sureness = "; ".join([f"95% interval {interval(row)}"] + [p_phrase(row.p)] * (not np.isnan(row.p)))
-            rate = f"{percent(row.value)} ({sureness}), where chance gives {percent(row.chance)}"
+            rate = f"{percent(row.value)}{sureness(row)}, where chance gives {percent(row.chance)}"
             yield f"Among {count(row.n)}{where}, all edges identify {rate}."
         elif np.isnan(row.p_random):
             yield f"The edges of {name} identify {percent(row.value)}."
@@ -222,10 +219,10 @@ def _doubts(findings: Findings) -> Iterator[str]:
     rows, against = findings.tables["fingerprint"], findings.tables["fingerprint_against"]
     for row in rows[(rows["edges"] == ALL) & (rows["n_missing"] > rows["n_edges"] / 9)].itertuples():
         share = percent(row.n_missing / (row.n_missing + row.n_edges))
-        yield f"In {row.cohort}, {share} of the edges are missing in some scan, and were left out."
+        yield f"Of the edges, {share} are missing in some scan{of_cohort(row.cohort)}, and were left out."
     for row in against[against["q"] < LEVEL].itertuples():
         yield (
-            f"In {row.cohort}, self-similarity over {edge_set_name(row.edges)} goes with {row.column} "
+            f"Self-similarity over {edge_set_name(row.edges)} goes with {row.column}{of_cohort(row.cohort, 'in')} "
             f"(rho = {number(row.rho)}; {p_phrase(row.q, 'q')})."
         )
     if len(rows.query("edges == @ALL")["n"].unique()) > 1:

@@ -53,7 +53,7 @@ def _section(findings: Findings, model: str, gallery: Gallery) -> dict[str, Any]
     return {
         "model": model,
         "summary": _summary(findings, model, own),
-        "images": {key: gallery.add(f"{model}-map-{key}", *order) for key, order in orders.items()},
+        "images": {key: gallery.add(f"{gallery.stems[model]}-map-{key}", *order) for key, order in orders.items()},
         "similarity": list(own["similarity"].assign(scale=own["similarity"]["scale"].map(SCALE_NAMES)).itertuples()),
         "signs": list(own["signs"].itertuples()),
         "has_spins": own["similarity"]["p_spin"].notna().any(),

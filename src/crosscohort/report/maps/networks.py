@@ -16,6 +16,7 @@ from crosscohort.report.drawing import (
     WIDTH,
     add_legend,
     grid,
+    label_rows,
     network_names,
     offset,
     panel_figure,
@@ -125,14 +126,16 @@ def regions(rows: pd.DataFrame, hierarchy: pd.DataFrame) -> Figure:
             axes.plot(middle, np.arange(len(names)) + shift, **line)
         if len(levels := hierarchy[hierarchy["cohort"] == cohort]):
             panels[2].plot(levels["mean"] / typical, np.arange(3) + shift / 2, **line)
-    labels = [names, [""] * len(names), [name.replace(" ", "\n") for name in hierarchy["edges"].unique()]]
-    for axes, title, own_labels in zip(
-        panels, ("Regions, positive", "Regions, negative", "Edges"), labels, strict=False
-    ):
-        axes.set_yticks(range(len(own_labels)), [label if "\n" in label else short(label, 16) for label in own_labels])
-        axes.set(ylim=(len(own_labels) - 0.5, -0.5), title=title, xlabel="Relative weight")
+    networks, kinds = (
+        [short(name, 16) for name in names],
+        [own.replace(" ", "\n") for own in hierarchy["edges"].unique()],
+    )
+    titles = {"Regions, positive": networks, "Regions, negative": networks, "Edges": kinds}
+    panels[1].tick_params(labelleft=False)
+    for axes, (title, labels) in zip(panels, titles.items(), strict=False):
+        label_rows(axes, labels)
+        axes.set(title=title, xlabel="Relative weight")
         axes.axvline(0, color=INK, linewidth=0.6)
-        axes.tick_params(axis="y", length=0)
         grid(axes, "x")
     add_legend(figure, cohorts, linestyle="")
     return figure

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from crosscohort.report.drawing import BLUE, GREY, INK, ORANGE, WIDTH, add_legend, grid, short, style
+from crosscohort.report.drawing import BLUE, GREY, INK, ORANGE, WIDTH, add_legend, grid, label_rows, short, style
 from crosscohort.report.words import number
 
 MOST_PAIRS, MOST_OUTPUTS, MOST_DOTS = 6, 25, 4000
@@ -48,9 +48,8 @@ def output_weights(rows: pd.DataFrame) -> Figure:
     for place, (_, own) in enumerate(weights.items()):
         axes.plot(own, np.arange(len(own)), **style(place, linestyle="", markersize=5))
     axes.axvline(0, color=INK, linewidth=0.6)
-    axes.set_yticks(range(len(weights)), [short(name, 30) for name in weights.index])
-    axes.set(ylim=(len(weights) - 0.5, -0.5), xlabel="Relative weight")
-    axes.tick_params(axis="y", length=0)
+    label_rows(axes, [short(name, 30) for name in weights.index])
+    axes.set_xlabel("Relative weight")
     grid(axes, "y")
     add_legend(figure, list(weights), linestyle="")
     return figure

@@ -6,7 +6,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from crosscohort.data.outcomes import Duration
-from crosscohort.report.drawing import GREY, INK, WIDTH, add_legend, grid, offset, panel_figure, short, style
+from crosscohort.report.drawing import (
+    GREY,
+    INK,
+    WIDTH,
+    add_legend,
+    grid,
+    label_rows,
+    offset,
+    panel_figure,
+    short,
+    style,
+)
 from crosscohort.report.risk.lookup import CHANCE
 
 MOST_FEATURES = 25
@@ -19,7 +30,7 @@ def kaplan_meier(everyone: pd.DataFrame, horizon: Duration) -> Figure:
     figure = Figure(figsize=(WIDTH, 3.7 + 0.2 * len(cohorts)), layout="constrained")
     axes, table = figure.subplots(2, sharex=True, height_ratios=[3, 0.1 + 0.2 * len(cohorts)])
     end = np.fmax(everyone.loc[everyone["at_risk"] >= FEWEST_AT_RISK, "time"].max(), horizon.length)
-    ticks = [tick for tick in MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, end) if 0 <= tick <= end]
+    ticks = [tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, end) if 0 <= tick <= end]
     for place, (_, own) in enumerate(cohorts):
         shown, line = own[own["time"] <= end], style(place, marker="")
         time = np.r_[0, shown["time"], min(own["time"].max(), end)]
@@ -38,12 +49,13 @@ def kaplan_meier(everyone: pd.DataFrame, horizon: Duration) -> Figure:
     )
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.tick_params(labelbottom=True)
-    table.set_yticks(range(len(cohorts)), [short(name, 20) for name, _ in cohorts])
+    table.set_yticks(range(len(cohorts)), [short(name, 20) * (len(cohorts) > 1) for name, _ in cohorts])
     table.set(ylim=(len(cohorts) - 0.5, -0.5))
     table.set_title("People still at risk", size=9)
-    table.tick_params(length=0, labelbottom=False)
+    table.tick_params(length=0, labelbottom=False, pad=14)
     table.spines[:].set_visible(False)
-    add_legend(figure, [name for name, _ in cohorts], marker="")
+    if len(cohorts) > 1:
+        add_legend(figure, [name for name, _ in cohorts], marker="")
     return figure
 
 
@@ -60,11 +72,10 @@ def relevance(rows: pd.DataFrame) -> Figure:
             axes.hlines(places, own["mean"] - own["sd"], own["mean"] + own["sd"], color=line["color"], linewidth=0.9)
             axes.plot(own["mean"], places, **line)
         axes.axvline(0, color=INK, linewidth=0.6)
-        axes.set_yticks(range(len(features)), [short(feature, 26) for feature in features])
+        label_rows(axes, [short(feature, 26) for feature in features])
         axes.set_yticks(np.arange(len(features) - 1) + 0.5, minor=True)
-        axes.set(xlabel="Weight", ylim=(len(features) - 0.5, -0.5), xlim=(-1.05, 1.05))
+        axes.set(xlabel="Weight", xlim=(-1.05, 1.05))
         axes.set_title(short(cohort, 20) * (len(cohorts) > 1), size=9)
-        axes.tick_params(axis="y", which="both", length=0)
         grid(axes, "y", "minor")
     add_legend(figure, models, linestyle="")
     return figure

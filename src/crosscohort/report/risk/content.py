@@ -7,18 +7,19 @@ import pandas as pd
 
 from crosscohort.report.gallery import Gallery
 from crosscohort.report.lookup import has_permutations
-from crosscohort.report.risk import background, figures, lookup
+from crosscohort.report.risk import background, figures, lookup, tripod
 from crosscohort.report.words import METRIC_NAMES, number, percent, short_name, trial_name, trial_slug, update_title
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.enrolment import POOLED
 from crosscohort.validation.findings import TRIAL, Findings
+from crosscohort.validation.lookup import hardest, untouched
 from crosscohort.validation.risk.cohorts import SURVIVAL
 
 
 def risk_content(findings: Findings, gallery: Gallery) -> dict[str, Any]:
-    tables, tests = findings.tables, lookup.untouched(findings.summary)
+    tables, tests = findings.tables, untouched(findings.summary)
     one_cohort, score = len(tables["cohorts"]) == 1, short_name(tests["metric"].iloc[0])
-    leading = pd.concat([lookup.hardest(own) for own in lookup.verdict_groups(findings)])
+    leading = pd.concat([hardest(own) for own in lookup.verdict_groups(findings)])
     places = [trial_name(row, one_cohort) for row in tests.itertuples()]
     images = {
         "overview": gallery.add(
@@ -55,6 +56,8 @@ def risk_content(findings: Findings, gallery: Gallery) -> dict[str, Any]:
         "hazards": list(
             hazards.assign(metric="ratio", **np.exp(hazards[["value", "low", "high"]].clip(upper=700))).itertuples()
         ),
+        "tripod": tripod.filled(findings),
+        "for_authors": tripod.FOR_AUTHORS,
         "unsaved": {name: model.not_storable for (name, _), model in findings.models.items() if model.not_storable},
     }
 

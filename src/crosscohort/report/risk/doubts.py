@@ -7,8 +7,8 @@ import pandas as pd
 
 from crosscohort.errors import count, listed, some
 from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED
-from crosscohort.report import doubts
-from crosscohort.report.lookup import has_permutations
+from crosscohort.report.doubts import ONLY_WITHIN, miscalibrated, of_subgroups
+from crosscohort.report.lookup import has_permutations, tested_models
 from crosscohort.report.risk import lookup
 from crosscohort.report.risk.lookup import CHANCE, USEFUL
 from crosscohort.report.words import number, short_name, span, trial_name
@@ -40,7 +40,7 @@ def of_tests(findings: Findings, tests: pd.DataFrame, all_tests: pd.DataFrame, t
         yield from _of_confounds(findings, all_tests)
         for row in tests.itertuples():
             lead = f"{row.model}, {trial_name(row, False)}: " * (len(tests) > 1)
-            yield from (lead + doubt for doubt in doubts.of_subgroups(findings, row))
+            yield from (lead + doubt for doubt in of_subgroups(findings, row))
     yield from _of_cohorts(findings, tests)
     yield from _of_fits(findings, all_tests)
     sources = (
@@ -56,16 +56,14 @@ def _how_often(holds: pd.Series) -> str:
 
 
 def _of_calibration(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:
-    for metric, name, below, above in (
-        ("oe_ratio", "observed over expected events", "too high", "too low"),
-        ("calibration_slope", "the calibration slope, ideally 1,", "too extreme", "too close together"),
+    for metric, name in (
+        ("oe_ratio", "observed over expected events"),
+        ("calibration_slope", "the calibration slope, ideally 1,"),
     ):
-        own = lookup.of_tests(findings.metrics, tests, metric=metric)
-        is_contrary = (own["value"] < 0) & (own["high"] < 1)
-        faults = {below: (own["high"] < 1) & ~is_contrary, "no guide at all": is_contrary, above: own["low"] > 1}
-        for fault, is_off in faults.items():
-            if is_off.any():
-                yield f"The risks are {fault}{_how_often(is_off)}: {name} is {span(own['value'][is_off])}."
+        scores = lookup.of_tests(findings.metrics, tests, metric=metric)
+        for fault, own in miscalibrated(scores).groupby("fault"):
+            how_often = _how_often(scores.index.to_series().isin(own.index))
+            yield f"The risks are {fault}{how_often}: {name} is {span(own['value'])}."
     counts = lookup.of_tests(findings.tables["classification"], tests)
     if (is_one_sided := (counts["tp"] + counts["fp"] == 0) | (counts["tn"] + counts["fn"] == 0)).any():
         yield f"The cut-off puts everyone on one side{_how_often(is_one_sided)}, and so separates nobody."
@@ -83,9 +81,10 @@ def _of_design(findings: Findings, tests: pd.DataFrame, all_tests: pd.DataFrame,
     if overall.median() > max(typical, CHANCE) + LARGE_DROP:
         yield f"Over all pairs of people the {name} is {span(overall)}, but part of that only tells the sites apart."
     if scheme == "cv" and tone != "no":
-        yield "It was tested only within the cohort that trained it. Another site or cohort is a harder test."
+        yield ONLY_WITHIN
     for row in all_tests[all_tests["value"].isna()].drop_duplicates(["train", "scheme"]).itertuples():
-        yield f"In {row.train}, {row.scheme} gave no score: too few sites have people with and without the event."
+        test = trial_name(row, row.train == "all")
+        yield f"{test} gave no score: too few sites have people with and without the event."
 
 
 def _of_confounds(findings: Findings, all_tests: pd.DataFrame) -> Iterator[str]:
@@ -117,8 +116,7 @@ def _of_cohorts(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:
     def naming(figures: pd.Series) -> str:
         return listed([f"{figure:,g}" + f" in {name}" * (len(cohorts) > 1) for name, figure in figures.items()])
 
-    out = findings.exclusions.loc[lambda own: (own["scope"] == "study") & own["reason"].str.endswith(" is missing")]
-    n_out = out.groupby("cohort").size().reindex(cohorts.index, fill_value=0)
+    n_out = lookup.left_out_for_gaps(findings)
     if len(many := n_out[n_out > MANY_LEFT_OUT * (n_out + cohorts["n"])]):
         yield f"Many people were left out for a missing value ({naming(many)}). If they differ, every score is biased."
     people = lookup.of_tests(findings.predictions, tests)
@@ -173,7 +171,7 @@ def _of_fits(findings: Findings, all_tests: pd.DataFrame) -> Iterator[str]:
 
 
 def _mend(findings: Findings, name: str) -> str:
-    model = next(model.estimator for key, model in findings.models.items() if key[0] == name)
+    model = tested_models(findings)[name].estimator
     if hasattr(model, "kernel") or getattr(model, "learner", "") == "svm":
         return "the SVM kept its last step"
     return (

@@ -13,15 +13,17 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from crosscohort.report.drawing import (
     BLUE,
     GREY,
+    GRID_OF_CELLS,
     INK,
     MOST_IN_FOREST,
     ORANGE,
     WIDTH,
     add_legend,
-    forest,
+    forest_figure,
     grid,
+    label_rows,
+    legend_below,
     panel_figure,
-    rows_figure,
     short,
     style,
 )
@@ -37,14 +39,10 @@ def scores(rows: pd.DataFrame, label: str) -> Figure:
     """rows : `model`, `place` and whether it is `marked`, with an estimate. Few get a forest, and many a matrix."""
     if is_matrix(rows):
         return _matrix(rows, label)
-    figure = rows_figure(len(rows))
-    axes = figure.subplots()
     names = [
         short(row.place) + f": {short(row.model, 20)}" * (rows["model"].nunique() > 1) for row in rows.itertuples()
     ]
-    forest(axes, rows, names, rows["marked"], reference=CHANCE)
-    axes.set_xlabel(f"{label}, with 95% interval")
-    return figure
+    return forest_figure(rows, names, rows["marked"], rows["metric"].iloc[0], label)
 
 
 def _matrix(rows: pd.DataFrame, label: str) -> Figure:
@@ -76,7 +74,7 @@ def _matrix(rows: pd.DataFrame, label: str) -> Figure:
         ha="right",
         rotation_mode="anchor",
     )
-    axes.set(ylim=(len(places), 0), title=label)
+    axes.set(ylim=(len(places), 0), title=label, label=GRID_OF_CELLS)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     return figure
@@ -143,10 +141,9 @@ def distributions(people: pd.DataFrame, cutoffs: pd.DataFrame, titles: dict[str,
             axes.plot(spread[2], places, marker, color="white", markeredgecolor=colour, markersize=4.5)
         limits = cutoffs[cutoffs["scheme"] == scheme].set_index("model")["cutoff"].reindex(models)
         axes.vlines(limits, np.arange(len(models)) - 0.42, np.arange(len(models)) + 0.42, color=INK, linewidth=1)
-        axes.set(xlabel="Predicted risk", ylim=(len(models) - 0.4, -0.6))
+        axes.set(xlabel="Predicted risk")
         axes.set_title(title, size=9)
-        axes.set_yticks(range(len(models)), [short(model, 20) for model in models])
-        axes.tick_params(axis="y", length=0)
+        label_rows(axes, [short(model, 20) for model in models])
         _in_percent(axes.xaxis)
         grid(axes, "x")
     keys = [
@@ -154,7 +151,7 @@ def distributions(people: pd.DataFrame, cutoffs: pd.DataFrame, titles: dict[str,
         for colour, marker in ((BLUE, "o"), (ORANGE, "D"))
     ]
     keys.append(Line2D([], [], color=INK, marker="|", markersize=10, linestyle=""))
-    figure.legend(keys, ["No event", "Event", "Cut-off"], loc="outside lower center", ncols=3, frameon=False)
+    legend_below(figure, keys, ["No event", "Event", "Cut-off"], 3)
     return figure
 
 
@@ -174,9 +171,8 @@ def by_training_cohort(rows: pd.DataFrame, cohorts: Sequence[str]) -> Figure:
             axes.plot(part["value"], places[part.index], **line)
         axes.axvline(CHANCE, color=GREY, linewidth=0.8)
         axes.set_title(f"Tested in {short(test, 16)}", size=9)
-        axes.set(xlabel=METRIC_NAMES[rows["metric"].iloc[0]].capitalize(), ylim=(len(models) - 0.4, -0.6))
-        axes.set_yticks(range(len(models)), [short(model, 20) for model in models])
-        axes.tick_params(axis="y", length=0)
+        axes.set(xlabel=METRIC_NAMES[rows["metric"].iloc[0]].capitalize())
+        label_rows(axes, [short(model, 20) for model in models])
         _in_percent(axes.xaxis)
         grid(axes, "x")
     add_legend(figure, cohorts, "Trained on", linestyle="")

@@ -8,15 +8,12 @@ from crosscohort.errors import listed
 from crosscohort.report.lookup import has_permutations, with_outcome
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import TRIAL, Findings
+from crosscohort.validation.lookup import untouched
 from crosscohort.validation.trials import PUBLISHED
 
 CHANCE = 0.5
 USEFUL = 0.6  # below this, a ranking is called barely better than chance
 MOST_APART = 2  # trained models that each get a verdict of their own
-
-
-def untouched(table: pd.DataFrame) -> pd.DataFrame:
-    return table[~table["scheme"].str.contains("+", regex=False)]
 
 
 def verdict_groups(findings: Findings) -> list[pd.DataFrame]:
@@ -25,11 +22,6 @@ def verdict_groups(findings: Findings) -> list[pd.DataFrame]:
     is_trained = ~tests["model"].isin([name for name, cohort in findings.models if cohort == PUBLISHED])
     is_joint = is_trained & (tests.loc[is_trained, "model"].nunique() > MOST_APART)
     return [own for _, own in tests.groupby(tests["model"].mask(is_joint, ""), sort=False)]
-
-
-def hardest(tests: pd.DataFrame) -> pd.DataFrame:
-    scored = tests.dropna(subset="value")
-    return scored[scored["scheme"].isin(scored["scheme"].head(1))]
 
 
 def trial_keys(tests: pd.DataFrame) -> list[str]:
@@ -65,6 +57,12 @@ def outcome_name(findings: Findings, cohorts: pd.Series) -> str:
 
 def tested_cohorts(tests: pd.DataFrame) -> pd.Series:
     return tests["test"].where(tests["scheme"].str.startswith("external"), tests["train"])
+
+
+def left_out_for_gaps(findings: Findings) -> pd.Series:
+    """How many people of each cohort lacked a value that the study needs."""
+    out = findings.exclusions.loc[lambda own: (own["scope"] == "study") & own["reason"].str.endswith(" is missing")]
+    return out.groupby("cohort").size().reindex(findings.tables["cohorts"]["cohort"], fill_value=0)
 
 
 def by_when(findings: Findings) -> str:

@@ -6,32 +6,34 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.errors import count, listed
+from crosscohort.report.doubts import miscalibrated
 from crosscohort.report.lookup import has_permutations
 from crosscohort.report.risk import doubts, lookup
 from crosscohort.report.risk.lookup import USEFUL, of_tests
 from crosscohort.report.words import (
     WHERE,
     Verdict,
-    interval,
     number,
-    p_phrase,
+    of_cohort,
     percent,
     short_name,
     span,
+    sureness,
     update_title,
     with_interval,
 )
 from crosscohort.stats.significance import LEVEL, q_values
 from crosscohort.validation.findings import TRIAL, Findings
+from crosscohort.validation.lookup import hardest
 from crosscohort.validation.trials import PUBLISHED
 
 
-def risk_verdicts(findings: Findings) -> list[Verdict]:
+def verdicts(findings: Findings) -> list[Verdict]:
     return [_verdict(findings, tests) for tests in lookup.verdict_groups(findings)]
 
 
 def _verdict(findings: Findings, all_tests: pd.DataFrame) -> Verdict:
-    tests, models = lookup.hardest(all_tests), all_tests["model"].unique()
+    tests, models = hardest(all_tests), all_tests["model"].unique()
     subject = models[0] if len(models) == 1 else f"the {len(models)} models"
     if tests.empty:
         return Verdict("open", f"No score could be given for {subject}: the test people have too few events.", [], [])
@@ -62,10 +64,7 @@ def _headline(findings: Findings, tests: pd.DataFrame, subject: str, p: np.ndarr
     if tests.groupby("model")["value"].median().max() < USEFUL:
         lead = "Too weak to be of use" if scheme == "cv" else "Little carries over"
         return "no", f"{lead}: {subject} predict{'s' * is_one} {outcome} barely better than chance {where}."
-    calibration = pd.concat(
-        lookup.of_tests(findings.metrics, tests, metric=name) for name in ("oe_ratio", "calibration_slope")
-    )
-    n_off = len(calibration[(calibration["high"] < 1) | (calibration["low"] > 1)].drop_duplicates(["model", *TRIAL]))
+    n_off = len(miscalibrated(of_tests(findings.metrics, tests)).drop_duplicates(["model", *TRIAL]))
     limits = f" in {n_passed} of {len(tests)} tests" * (n_passed < len(tests))
     limits += f", but the risks are {'often ' * (n_off < len(tests))}miscalibrated" * (2 * n_off >= len(tests))
     return "mixed" if limits else "yes", (predicts if is_one else predicts.replace("the", "The", 1)) + limits + "."
@@ -83,9 +82,8 @@ def _of_ranking(findings: Findings, tests: pd.DataFrame, p: np.ndarray) -> str:
         origin = "with the formula as published" if first.train == PUBLISHED else f"after training on {first.train}"
         setting = {"cv": f"with {first.design}", "leave-site-out": "with each site left out in turn"}
         cohort = lookup.tested_cohorts(tests).iloc[0]
-        sureness = f"95% interval {interval(first)}" + f"; permutation {p_phrase(first.p)}" * (not np.isnan(first.p))
-        where = f"In {count(first.n)}{f' of {cohort}' * (cohort != 'all')}, {setting.get(first.scheme, origin)}"
-        return f"{where}, the {name} is {number(first.value)} ({sureness}). {meaning}"
+        where = f"In {count(first.n)}{of_cohort(cohort)}, {setting.get(first.scheme, origin)}"
+        return f"{where}, the {name} is {number(first.value)}{sureness(first, 'permutation')}. {meaning}"
     n_trials, n_models = len(tests.drop_duplicates(TRIAL)), tests["model"].nunique()
     is_paired = first.scheme == "external" and first.train != PUBLISHED
     trials = count(n_trials, "transfer") + " between cohorts" if is_paired else count(n_trials, "cohort")

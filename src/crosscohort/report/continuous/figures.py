@@ -16,7 +16,9 @@ from crosscohort.report.drawing import (
     WIDTH,
     add_legend,
     forest,
+    forest_figure,
     grid,
+    label_rows,
     offset,
     panel_figure,
     rows_figure,
@@ -31,12 +33,8 @@ from crosscohort.validation.enrolment import POOLED
 def overview(summary: pd.DataFrame, is_hardest: np.ndarray, one_cohort: bool) -> Figure:
     if len(summary) > MOST_IN_FOREST and summary["model"].nunique() > 1:
         return _by_model(summary)
-    figure = rows_figure(len(summary))
-    axes = figure.subplots()
     labels = [f"{short(row.model, 20)}: {short(trial_name(row, one_cohort))}" for row in summary.itertuples()]
-    forest(axes, summary, labels, is_hardest)
-    axes.set_xlabel("r, with 95% interval")
-    return figure
+    return forest_figure(summary, labels, is_hardest, "pearson")
 
 
 def _by_model(summary: pd.DataFrame) -> Figure:
@@ -51,9 +49,8 @@ def _by_model(summary: pd.DataFrame) -> Figure:
         axes.hlines(heights, own["low"], own["high"], color=line["color"], linewidth=1)
         axes.plot(own["value"], heights, **line)
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks(range(len(names)), list(map(short, names)))
-    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel="r, with 95% interval")
-    axes.tick_params(axis="y", length=0)
+    label_rows(axes, list(map(short, names)))
+    axes.set_xlabel("r, with 95% interval")
     grid(axes, "x")
     add_legend(figure, models, linestyle="")
     return figure
@@ -136,12 +133,8 @@ def _null(axes: Axes, null: pd.Series, row: Any) -> None:
 def sites(rows: pd.DataFrame, names: pd.Series) -> Figure:
     """`names` says which site each row is; `pooled` goes last, and the others by size."""
     rows = rows.assign(name=names, last=names == POOLED).sort_values(["last", "n"], ascending=[True, False])
-    figure = rows_figure(len(rows))
-    axes = figure.subplots()
     labels = [f"{'Pooled' if row.last else short(row.name)} (n = {row.n:,})" for row in rows.itertuples()]
-    forest(axes, rows, labels, rows["last"])
-    axes.set_xlabel("r at a site that the model has not seen, with 95% interval")
-    return figure
+    return forest_figure(rows, labels, rows["last"], "pearson", "r at an unseen site")
 
 
 def confounds(rows: pd.DataFrame) -> Figure:
@@ -153,11 +146,7 @@ def confounds(rows: pd.DataFrame) -> Figure:
         wording.get(row.quantity, "The model, {name} held fixed").format(name=short(row.confound, 24), n=row.n)
         for row in rows.itertuples()
     ]
-    figure = rows_figure(len(rows))
-    axes = figure.subplots()
-    forest(axes, rows, labels, rows["quantity"] == "model")
-    axes.set_xlabel(f"{METRIC_NAMES[rows['metric'].iloc[0]]}, with 95% interval")
-    return figure
+    return forest_figure(rows, labels, rows["quantity"] == "model", rows["metric"].iloc[0])
 
 
 def subgroups(rows: pd.DataFrame) -> Figure:

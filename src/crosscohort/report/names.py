@@ -1,0 +1,77 @@
+"""Models under titles that read well, such as "Kernel ridge" for `kernel_ridge`. Files keep the study's own names."""
+
+import re
+from collections import Counter
+from copy import copy
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from crosscohort.analyses.consensus import SUFFIX
+from crosscohort.data.edges import SIDES
+from crosscohort.models.fitted import FittedModel
+from crosscohort.validation.findings import MAIN_TABLES, Findings
+
+TITLES = {
+    "meta_matching": "Meta-matching",
+    "logistic": "Logistic regression",
+    "published": "Published formula",
+    "napls2": "NAPLS-2",
+    "napls2-short": "Short NAPLS-2",
+}
+SPELLINGS = {own.casefold(): own for own in ("CPM", "SVM", "RBF", "ADASYN", "Cox", "Pearson", "Spearman")}
+
+
+def title_of(name: str) -> str:
+    if name.endswith(SUFFIX):
+        return title_of(name.removesuffix(SUFFIX)) + SUFFIX
+    title = " ".join(SPELLINGS.get(word, word) for word in name.split("_"))
+    return TITLES.get(name) or title[:1].upper() + title[1:]
+
+
+def model_titles(findings: Findings) -> dict[str, str]:
+    """By name. Models that would share a title keep their names."""
+    names = [*(name for name, _ in findings.models), *findings.summary["model"]]
+    titles = {name: title_of(str(name)) for name in names}
+    titles |= {f"{name}{SUFFIX}": title + SUFFIX for name, title in titles.items()}
+    n_holders = Counter(titles.values())
+    return {name: title if n_holders[title] == 1 else name for name, title in titles.items()}
+
+
+def retitled(findings: Findings, titles: dict[str, str]) -> Findings:
+    stacks = [name for (name, _), model in findings.models.items() if model.bases]
+    networks = {
+        f"{name}-{cohort}-{sign}": f"{titles[name]}{f' in {cohort}' * (len(findings.networks) > 1)} ({sign})"
+        for (name, cohort), sign in product(findings.networks, SIDES)
+    }
+
+    def table(name: str, own: pd.DataFrame) -> pd.DataFrame:
+        columns = {
+            key: own[key].replace(titles) for key in ["model"] + ["other"] * (name == "comparisons") if key in own
+        }
+        if name == "relevance":  # a stack's features are models
+            columns["feature"] = own["feature"].mask(own["model"].isin(stacks), own["feature"].replace(titles))
+        if name.startswith("fingerprint"):
+            columns["edges"] = own["edges"].replace(networks)
+        return own.assign(**columns)
+
+    def model(own: FittedModel) -> FittedModel:
+        if not own.bases:
+            return own
+        return replace(own, estimator=copy(own.estimator).set_params(of=[titles[name] for name in own.estimator.of]))
+
+    def note(text: str) -> str:
+        """Notes name only formulas, and as the subject of a clause."""
+        formulas = "|".join(re.escape(name) for (name, _), own in findings.models.items() if own.is_formula)
+        return re.sub(rf"(?:^|(?<=, ))(?:{formulas})(?= )", lambda found: titles.get(found[0], ""), text)
+
+    changes: dict[str, Any] = {name: table(name, getattr(findings, name)) for name in MAIN_TABLES}
+    return replace(
+        findings,
+        **changes,
+        tables={name: table(name, own) for name, own in findings.tables.items()},
+        models={(titles[name], cohort): model(own) for (name, cohort), own in findings.models.items()},
+        notes=list(map(note, findings.notes)),
+    )

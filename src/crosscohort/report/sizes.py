@@ -1,0 +1,55 @@
+"""How many people an external validation would need, in words."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from crosscohort.report.words import number, score_name, span
+from crosscohort.stats.sample_size import POWER, WIDTHS
+from crosscohort.validation.findings import Findings
+
+MOST_SHOWN = 100_000
+
+
+class Sizes(NamedTuple):
+    rows: list[Any]
+    score: str
+    margins: dict[str, str]  # by metric, with the deciding one as "score"
+    summary: str
+
+    @staticmethod
+    def people(n_people: float) -> str:
+        """Rounded up to two figures, which is all that its assumptions bear."""
+        if np.isnan(n_people):
+            return "–"
+        step = 10 ** max(int(np.log10(n_people)) - 1, 0)
+        return f"over {MOST_SHOWN:,}" if n_people > MOST_SHOWN else f"{np.ceil(n_people / step) * step:,.0f}"
+
+
+def sizes(findings: Findings) -> Sizes | None:
+    table = findings.tables["validation_size"]
+    if table.empty:
+        return None
+    metric = table["metric"].iloc[0].partition("_")[0]
+    margins = {name: f"±{number(width / 2)}" for name, width in (WIDTHS | {"score": WIDTHS[metric]}).items()}
+    score = score_name(metric)
+    return Sizes(list(table.itertuples()), score, margins, _summary(table, score, margins["score"]))
+
+
+def _summary(table: pd.DataFrame, score: str, margin: str) -> str:
+    def needed(column: pd.Series) -> str:
+        fewest, most = map(Sizes.people, (column.min(), column.max()))
+        if len(column) > 3 and fewest != most:
+            return span(column, Sizes.people)
+        return f"about {most}" if fewest == most else f"{fewest} to {most}"
+
+    score, to_detect = f"the {score}" if score != "r" else score, table["n_to_detect"].dropna()
+    text = f"To measure {score} to within {margin} takes {needed(table['n_for_score'])} new people."
+    if to_detect.empty:
+        return f"{text} No number would show prediction if the true score is the one found here."
+    where = f" in the {len(to_detect)} of {len(table)} cases that scored above chance" * (len(to_detect) < len(table))
+    return (
+        f"{text} To show any prediction, with {POWER:.0%} power, takes {needed(to_detect)}{where}, if the true score "
+        "is as high as the one found here."
+    ).replace("about over", "over")

@@ -1,0 +1,90 @@
+"""The people that an external validation needs, against simulated validations."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from conftest import simulate_events
+from scipy import special, stats
+
+from crosscohort import CPM, Cohort, Cox, validate
+from crosscohort.stats import sample_size
+
+N_STUDIES = 2000
+
+
+def aucs(auc, risk, n_people, rng):
+    """Of many validations with normal scores, and their numbers of events."""
+    event = rng.random((N_STUDIES, int(n_people))) < risk
+    ranks = stats.rankdata(rng.normal(size=event.shape) + event * 2**0.5 * stats.norm.ppf(auc), axis=1)
+    n_events = event.sum(axis=1)
+    return ((ranks * event).sum(axis=1) / n_events - (n_events + 1) / 2) / (n_people - n_events), n_events
+
+
+@pytest.mark.parametrize("r", [0.15, 0.3, 0.5])
+def test_a_correlation_is_detected_and_pinned_down_as_promised(r):
+    def correlations(n_people):
+        x, noise = np.random.default_rng(0).normal(size=(2, N_STUDIES, int(n_people)))
+        return stats.pearsonr(x, r * x + (1 - r**2) ** 0.5 * noise, axis=1, alternative="greater")
+
+    assert np.mean(correlations(sample_size.to_detect_correlation(r)).pvalue < 0.05) == pytest.approx(0.8, abs=0.035)
+    found = correlations(sample_size.to_pin_correlation(r)).statistic
+    assert np.ptp(np.quantile(found, [0.025, 0.975])) == pytest.approx(0.2, abs=0.012)
+
+
+@pytest.mark.parametrize(("auc", "risk"), [(0.6, 0.5), (0.65, 0.15), (0.75, 0.3)])
+def test_an_auc_is_detected_and_pinned_down_as_promised(auc, risk):
+    rng, n_people = np.random.default_rng(0), sample_size.to_detect_auc(auc, risk)
+    found, n_events = aucs(auc, risk, n_people, rng)
+    z = (found - 0.5) / np.sqrt((n_people + 1) / (12 * n_events * (n_people - n_events)))
+    assert np.mean(z > 1.645) == pytest.approx(0.8, abs=0.035)
+    found, _ = aucs(auc, risk, sample_size.to_pin_auc(auc, risk), rng)
+    assert np.ptp(np.quantile(found, [0.025, 0.975])) == pytest.approx(0.1, abs=0.007)
+
+
+def test_calibration_is_pinned_down_as_promised():
+    rng = np.random.default_rng(0)
+    risks = special.expit(rng.normal(-1.5, 1, 50_000))
+    n_people = sample_size.to_pin_oe_ratio(risks.mean())
+    ratios = rng.binomial(n_people, risks.mean(), 20_000) / (n_people * risks.mean())
+    assert np.ptp(np.quantile(ratios, [0.025, 0.975])) == pytest.approx(0.2, abs=0.006)
+    fit = sm.Logit(rng.random(len(risks)) < risks, sm.add_constant(special.logit(risks))).fit(disp=False)
+    assert 2 * 1.96 * fit.bse[1] * np.sqrt(len(risks) / sample_size.to_pin_slope(risks)) == pytest.approx(0.2, rel=0.02)
+
+
+def test_no_size_detects_what_is_not_there_and_a_perfect_score_still_needs_events():
+    hopeless = [sample_size.to_detect_correlation(r) for r in (0, -0.3, np.nan)]
+    hopeless += [sample_size.to_detect_auc(auc, 0.2) for auc in (0.5, 0.4, np.nan)]
+    assert np.isnan([*hopeless, sample_size.to_pin_slope(np.full(9, 0.3))]).all()
+    assert sample_size.to_pin_auc(1, 0.1) == sample_size.to_detect_auc(1, 0.1) == 50
+    assert sample_size.to_detect_correlation(1) == sample_size.FEWEST
+
+
+def test_the_sizes_rest_on_the_hardest_test():
+    rng, cohorts = np.random.default_rng(0), []
+    for name, signal in (("a", 1), ("b", 0.1), ("c", 0.2)):
+        X, y = rng.normal(size=(80, 100)), rng.normal(size=80)
+        X[:, :10] += signal * y[:, None]
+        cohorts.append(Cohort(X, y, name=name, role=None if name == "a" else "test"))
+    results = validate(CPM(), *cohorts, repeats=1, permutations=0)
+    (row,) = results.tables["validation_size"].itertuples()
+    assert row.value == results.summary.query("scheme == 'external'")["value"].min()
+    assert row.n_to_detect == np.ceil((2.48647 / np.arctanh(row.value)) ** 2 + 3) < row.n_for_score
+
+
+def test_with_loss_to_follow_up_a_validation_of_that_size_is_precise_enough():
+    def cohort(n_people, name, seed):
+        X, y, _ = simulate_events(int(n_people), seed, censoring=0.6)
+        return Cohort(X, y, name=name, horizon=1, role="test" if seed else None)
+
+    def tested_on(n_people):
+        return validate(Cox(), cohort(600, "a", 0), cohort(n_people, "b", 1), folds=2, repeats=1, permutations=0)
+
+    (row,) = tested_on(600).tables["validation_size"].itertuples()
+    assert 0.3 < row.lost < 0.45
+    for metric, n_people in (
+        ("auc", row.n_for_score),
+        ("oe_ratio", row.n_for_oe_ratio),
+        ("calibration_slope", row.n_for_slope),
+    ):
+        (score,) = tested_on(n_people).metrics.query("scheme == 'external' and metric == @metric").itertuples()
+        assert 0.7 < (score.high - score.low) / sample_size.WIDTHS[metric] < 1.1
