@@ -20,7 +20,7 @@ VIEWS = {"desktop": (1280, 800, 9), "phone": (390, 844, 8), "print": (703, 1009,
 MOST_BYTES = 10e6
 OWN_NAMES = {*KINDS, *METRIC_NAMES, *COLUMNS, *(name for names in COLUMNS.values() for name in names)}
 RAW = re.compile(
-    r"\b(?:nan|NaN|NaT|inf|True|False|cpm|cv|dtype)\b|\bNone\b(?! [a-z])|<NA>|\bnp\.|\w+\(\w+=|[\[({]['\"]| at 0x|`"
+    r"\b(?:nan|NaN|NaT|inf|True|False|cpm|cv|dtype)\b|\bNone\b(?! [a-z])|<NA>|\bnp\.|\w+\(\w+=|[\[({]['\"]| at 0x|`|</"
     r"|\b(?:in|of|within|cohort|to) all(?:[,.:;]| [(+])|\d\.\d{8}|\de[-+]\d\d\b"
     + "".join(rf"|\b{name}\b" for name in OWN_NAMES if "_" in name)
 )

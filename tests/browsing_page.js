@@ -2,8 +2,9 @@
 ([isPrint, smallest]) => {
   const faults = [], width = document.documentElement.clientWidth, box = own => own.getBoundingClientRect();
   if (!isPrint) {
-    const answer = document.querySelector(".verdict");
-    if (!answer || box(answer.querySelector("p") ?? answer).top + 48 > innerHeight) faults.push("no answer on the first screen");
+    const seen = [...document.querySelectorAll("li, h2")].filter(own => box(own).bottom < innerHeight).map(own => own.textContent);
+    const answers = [...document.querySelectorAll(".verdict h2")];
+    if (!answers.length || answers.some(own => !seen.includes(own.textContent))) faults.push("no answer on the first screen");
     for (const own of document.querySelectorAll("details")) own.open = true;
   }
   if (document.documentElement.scrollWidth > width) faults.push("wider than the page");

@@ -35,7 +35,7 @@ def test_the_report_of_two_trials(clinic):
         "before and after an update",
         "LR+",
         "Feature relevance",
-        "No model file was written for rbf",
+        "No model file was written for RBF",
     ):
         assert part in page
     assert "<script>" not in page

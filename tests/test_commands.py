@@ -7,17 +7,19 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from browsing import faults_of
 
 import crosscohort
 from crosscohort.cli import main
 
 
-def test_the_demo_runs_and_says_that_it_is_simulated(tmp_path, capsys):
+def test_the_demo_runs_and_says_that_it_is_simulated(tmp_path, capsys, browser):
     assert main(["demo", "sites", "-o", str(tmp_path)]) == 0
     printed = capsys.readouterr().out
     assert "simulated" in printed
     assert printed.splitlines()[-1].endswith(str(tmp_path / "report.html"))
     assert "Simulated data" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert faults_of(browser, tmp_path / "report.html") == []
     assert all(b"Simulated data" in figure.read_bytes() for figure in tmp_path.glob("figures/*.svg"))
     assert crosscohort.load_model(tmp_path / "models/cpm-discovery.safetensors").manifest["simulated"]
     metrics = pd.read_csv(tmp_path / "metrics.csv")
@@ -31,7 +33,7 @@ def test_the_demo_runs_and_says_that_it_is_simulated(tmp_path, capsys):
     assert (tmp_path / "study.toml").read_text() == "my own changes"
 
 
-def test_the_default_demo_finds_its_planted_network(tmp_path, monkeypatch):
+def test_the_default_demo_finds_its_planted_network(tmp_path, monkeypatch, browser):
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0
     folder = tmp_path / "crosscohort-demo"
@@ -51,6 +53,7 @@ def test_the_default_demo_finds_its_planted_network(tmp_path, monkeypatch):
     report = (folder / "report.html").read_text(encoding="utf-8")
     assert "Simulated data" in report
     assert "sim-0" not in report
+    assert faults_of(browser, folder / "report.html") == []
 
 
 def test_a_shuffled_table_and_stack_change_nothing(lab):

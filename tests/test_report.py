@@ -1,15 +1,19 @@
-"""The report says what was found, names nobody, and keeps users' text as text."""
+"""The report says what was found, names nobody, reads well in a browser, and keeps users' text as text."""
 
 import re
+from base64 import b64encode
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from browsing import faults_of
 
-from crosscohort import CPM, Cohort, run, validate
+from crosscohort import CPM, Cohort, pool, run, validate, validate_at_site
+from crosscohort.report.names import model_titles
 from crosscohort.report.verdict import verdicts
-from crosscohort.report.words import number, p_value
+from crosscohort.report.words import number, p_value, plain, ratio
 
 NASTY = r"=1+1 <script>alert(1)</script> $\bad{ & 北京"
 
@@ -30,7 +34,7 @@ def test_users_text_stays_text_and_no_id_is_shown(lab):
     assert "&lt;script&gt;" in page
     assert any(NASTY in "".join(ElementTree.fromstring(figure).itertext()) for figure in figures)
     assert not any(re.search(r"person\d+x", text) for text in (page, *figures))
-    assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|srcset|href)="([^"]*)', page))
     assert len(figures) == len(list((lab.folder / "out").glob("figures/*.png"))) == page.count("<img")
     assert f"'{NASTY}" in pd.read_csv(lab.folder / "out/metrics.csv")["test"].tolist()
 
@@ -75,6 +79,9 @@ def test_the_methods_tell_what_ran(lab):
 def test_rounding_does_not_mislead():
     assert [p_value(p) for p in (0.04996, 0.05, 0.0001, 1 / 1001)] == ["0.0499", "0.050", "< 0.001", "0.001"]
     assert [number(-0.001), number(0.00123, "mae"), number(12345.6, "rmse")] == ["0.00", "0.00123", "12,346"]
+    assert [plain(1e-5), plain(1234.0), plain(0.015625, 2)] == ["0.00001", "1,234", "0.016"]
+    assert ratio(SimpleNamespace(value=0.99512, low=0.945, high=1.05)) == "1.00 (0.94 to 1.05)"
+    assert ratio(SimpleNamespace(value=1.0003, low=1.0001, high=1.0005)) == "1.00030 (1.00010 to 1.00050)"
 
 
 def test_another_outcome_in_the_test_cohort_is_named():
@@ -113,3 +120,81 @@ def test_a_model_that_only_tells_subgroups_apart_is_doubted(is_by_group):
     )
     (verdict,) = verdicts(validate(CPM(), cohort, repeats=2, permutations=39, subgroups="group"))
     assert any("tell those groups apart" in doubt for doubt in verdict.doubts) == is_by_group
+
+
+CLINICAL_MODELS = """
+[models.cox]
+[models.svm_hinge]
+kind = "svm"
+C = 1
+oversample = true
+[models.both_together]
+kind = "stack"
+of = ["cox", "svm_hinge"]
+"""
+
+
+def test_a_clinical_report_reads_well_and_fills_tripod(clinic, browser):
+    clinic.table.loc[:2, "age"] = clinic.table.loc[3, "months"] = np.nan
+    study = clinic.write(
+        'site = "site"', models=CLINICAL_MODELS, validation='subgroups = "sex"\nrecalibrate = "centre"', trials=True
+    )
+    results = run(study, out := clinic.folder / "out", jobs=1)
+    assert faults_of(browser, out / "report.html") == []
+    found = pd.read_csv(out / "tables/tripod.csv", dtype=str, index_col="item")["found"]
+    n_events = (clinic.table["relapse"].eq(1) & clinic.table["months"].le(12))[:120].sum()
+    assert found["10"].startswith(f"one: 119 people, with {n_events} events.")
+    assert found["11"].startswith("one: 1 person left out for a missing value, and 3 kept with gaps")
+    assert found["9b"] == "The predictors were age, score and sex."
+    assert "weighted alike in SVM hinge and Both together. Training people were oversampled" in found["13"]
+    assert found["6b"] == "one: People whose trial is one. two: People whose trial is two."
+    assert set(results.summary["model"]) == {"cox", "svm_hinge", "both_together"}
+    assert results.models["both_together", "one"].estimator.of == ["cox", "svm_hinge"]
+
+
+def test_a_sites_report_and_a_pooled_one_read_well_and_claim_no_development(clinic, browser):
+    model = run(clinic.write('keep = { trial = "one" }'), jobs=1).models["cox", "all"]
+    for site in "DEF":
+        results = validate_at_site(model, clinic.write(f'keep = {{ site = "{site}" }}'), name=site)
+        results.save_summary(clinic.folder / f"{site}.json")
+    assert faults_of(browser, results.save(clinic.folder / "local")) == []
+    assert faults_of(browser, pool(clinic.folder.glob("*.json")).save(clinic.folder / "pooled")) == []
+    found = pd.read_csv(clinic.folder / "local/tables/tripod.csv", dtype=str, index_col="item")["found"]
+    assert found["4"] == "To evaluate Cox, developed before."
+    assert not {"12a", "12c", "15", "22", "24"} & set(found.index)
+
+
+def test_the_browser_check_finds_what_is_planted(tmp_path, browser):
+    texts = '<text x="9" y="30">one</text><text x="12" y="32" font-size="5">two</text><text x="190" y="30">edge</text>'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" width="200" height="50">{texts}</svg>'
+    (page := tmp_path / "page.html").write_text(
+        '<main><p style="width: 900px; height: 900px">r2 of kernel_ridge</p><div class="verdict"><h2>Yes</h2></div>'
+        f'<figure><img src="data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}" alt="Plot">Bare.</figure>'
+        '<details><summary>More</summary><table><td style="font-size: 7px">nan</table></details><a href="#no">Go</a>'
+    )
+    assert {re.sub(r"raw: .*(kernel_ridge).*", r"\1", own) for own in faults_of(browser, page)} >= {
+        "desktop: no answer on the first screen",
+        "phone: wider than the page",
+        "phone: too small: nan",
+        "phone: too small: Plot",
+        "print: not printed: nan",
+        "desktop: not told how to read: Bare.",
+        "desktop: leads nowhere: Go",
+        "Plot: overlap: one / two",
+        "Plot: cut off: edge",
+        "kernel_ridge",
+    }
+
+
+def test_models_whose_titles_would_clash_keep_their_names():
+    cohort, _ = two_cohorts(1)
+    models = dict.fromkeys(["cpm", "my_own", "my own"], CPM())
+    titles = model_titles(validate(models, cohort, repeats=1, permutations=0))
+    assert [titles[name] for name in models] == ["CPM", "my_own", "my own"]
+
+
+def test_narrow_figures_give_way_before_a_report_grows_too_large(monkeypatch):
+    results = validate(CPM(), *two_cohorts(1), repeats=1, permutations=0, jobs=1)
+    whole = results._repr_html_()
+    monkeypatch.setattr("crosscohort.report.gallery.MOST_BYTES", 0.6 * len(whole))
+    assert 0 < results._repr_html_().count("&lt;source") < whole.count("&lt;source") == whole.count("&lt;img")

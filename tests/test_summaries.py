@@ -263,7 +263,7 @@ def test_the_pooled_report_says_where_the_model_fails(network, tmp_path, capsys)
     paths = [network / "1.json", network / "2.json", tmp_path / "3.json", network / "4.json"]
     assert main(["pool", *map(str, paths), "-o", str(tmp_path / "out")]) == 0
     said = capsys.readouterr().out
-    assert "These data are simulated.\ncox predicts the outcome at other sites" in said
+    assert "These data are simulated.\nCox predicts the outcome at other sites" in said
     assert "The risks are too high at site4." in said
     assert "<script>" not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "\n'=<script>," in (tmp_path / "out/sites.csv").read_text()

@@ -26,4 +26,4 @@ def templates() -> Environment:
 
 def with_keys(text: str) -> Markup:
     """A study's keys, which sentences set in backticks, as code."""
-    return Markup(re.sub(r"`(\w+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`(\w+)`", r"<code>\1</code>", str(escape(text))))

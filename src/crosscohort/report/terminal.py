@@ -12,6 +12,7 @@ from rich.table import Table
 from crosscohort.errors import count, listed
 from crosscohort.progress import Advance, Progress
 from crosscohort.report.cpm.summaries import in_brief
+from crosscohort.report.names import model_titles, retitled
 from crosscohort.report.verdict import verdicts
 from crosscohort.report.words import Verdict, interval, number, p_value, short_name, trial_name
 from crosscohort.validation.findings import TRIAL, Findings
@@ -39,6 +40,7 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def show_results(findings: Findings) -> None:
+    findings = retitled(findings, model_titles(findings))
     console, tests = Console(markup=False, highlight=False, emoji=False), untouched(findings.summary)
     score = "r" if findings.outcome_kind == "continuous" else short_name(tests["metric"].iloc[0])
     is_long = len(tests) > MOST_ROWS and tests["model"].nunique() > 1

@@ -29,7 +29,7 @@ METRIC_NAMES = {
     "brier": "Brier score",
     "calibration_slope": "calibration slope",
 }
-IN_OUTCOME_UNITS = ("rmse", "mae", "mean_error", "ratio")
+IN_OUTCOME_UNITS = ("rmse", "mae", "mean_error")
 IN_PERCENT = ("sensitivity", "specificity", "balanced_accuracy", "ppv", "npv", "ece", "identification_rate")
 UPDATES = {"centre_all": "Centred", "percentile": "Percentile cut-off", "baseline": "Baseline refitted"}
 WHERE = {"external": "in another cohort", "leave-site-out": "at sites it has not seen", "cv": "in held-out people"}
@@ -52,8 +52,6 @@ def number(value: float, metric: str = "pearson") -> str:
     if metric in IN_PERCENT:
         return percent(value)
     text = f"{value:.3f}" if metric == "brier" else f"{round(value, 2) + 0:.2f}"
-    if metric == "ratio" and abs(value - 1) < 0.005:
-        return f"{value:.5f}"
     if metric in IN_OUTCOME_UNITS:
         text = f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
     return text.replace("-", "−")
@@ -118,6 +116,15 @@ def interval(row: Any) -> str:
 
 def with_interval(row: Any) -> str:
     return number(row.value, row.metric) + f" ({interval(row)})" * (not np.isnan(row.low))
+
+
+def ratio(row: Any) -> str:
+    """A ratio and its interval, with the decimals that it takes to tell the interval's ends apart."""
+    decimals = int(np.clip(1 - np.floor(np.log10(max(row.high - row.low, 1e-6))), 2, 6))
+    value, low, high = (
+        f"{own:,.{decimals}f}" if own < 1e6 else "over a million" for own in (row.value, row.low, row.high)
+    )
+    return f"{value} ({low} to {high})"
 
 
 def p_value(p: float) -> str:

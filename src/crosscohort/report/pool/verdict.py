@@ -89,7 +89,7 @@ def _doubts(pool: Pool, deciding: Any) -> Iterator[str]:
     if left_out := [own.site for own in pool.summaries if own.site not in scored]:
         yield f"There is no score from {listed(left_out)}. Leaving out sites with lopsided counts can bias the rest."
     if 0 < (n_events := sum(own.events or 0 for own in pool.summaries if own.site in scored)) < ENOUGH_EVENTS:
-        yield f"The scores rest on few events ({n_events}); a precise validation takes about {ENOUGH_EVENTS}."
+        yield f"The scores rest on few events ({n_events}); a validation should have {ENOUGH_EVENTS} or more."
     made_for, outcomes = pool.summaries[0].model.outcome, [own.outcome.name for own in pool.summaries]
     if names := [own for key, own in {column_key(own): own for own in outcomes}.items() if key != column_key(made_for)]:
         yield f"The model was made for {made_for}, and tested on {listed(names)}. Check that they are the same thing."

@@ -53,9 +53,7 @@ def risk_content(findings: Findings, gallery: Gallery) -> dict[str, Any]:
         "characteristics": _characteristics(tables["characteristics"], tables["differences"]),
         "contrasts": _contrasts(tables["differences"]),
         "log_ranks": list(tables["differences"].loc[lambda own: own["variable"] == SURVIVAL].itertuples()),
-        "hazards": list(
-            hazards.assign(metric="ratio", **np.exp(hazards[["value", "low", "high"]].clip(upper=700))).itertuples()
-        ),
+        "hazards": list(hazards.assign(**np.exp(hazards[["value", "low", "high"]].clip(upper=700))).itertuples()),
         "tripod": tripod.filled(findings),
         "for_authors": tripod.FOR_AUTHORS,
         "unsaved": {name: model.not_storable for (name, _), model in findings.models.items() if model.not_storable},
@@ -133,7 +131,7 @@ def _characteristics(table: pd.DataFrame, differences: pd.DataFrame) -> dict[str
 
     def cell(row: Any) -> str:
         text = percent(row.mean) if row.is_share else f"{number(row.mean, 'mae')} ({number(row.sd, 'mae')})"
-        return text + " *" * (row.group == "event" and (row.cohort, row.variable) in differs)
+        return text + "*" * (row.group == "event" and (row.cohort, row.variable) in differs)
 
     return {
         "columns": list(table.drop_duplicates(["cohort", "group"]).itertuples()),

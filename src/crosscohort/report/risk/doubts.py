@@ -126,7 +126,7 @@ def _of_cohorts(findings: Findings, tests: pd.DataFrame) -> Iterator[str]:
     )
     for sizes, who in ((with_event, "events"), (without[without < with_event], "people known to be free of the event")):
         if len(few := sizes[sizes < ENOUGH_EVENTS]):
-            yield f"There are few {who} to test on ({naming(few)}); a precise validation takes about {ENOUGH_EVENTS}."
+            yield f"There are few {who} to test on ({naming(few)}); a validation should have {ENOUGH_EVENTS} or more."
     n_predictors = {
         cohort: model.manifest["n_features"]
         for (name, cohort), model in findings.models.items()

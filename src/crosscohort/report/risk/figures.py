@@ -56,11 +56,11 @@ def _matrix(rows: pd.DataFrame, label: str) -> Figure:
     )
     figure = Figure(figsize=(WIDTH, 1.5 + 0.27 * len(places)), layout="constrained")
     axes = figure.subplots()
-    axes.pcolormesh(values, cmap="RdBu", vmin=0.1, vmax=0.9, edgecolors="white", linewidth=1.5)
+    axes.pcolormesh(values, cmap="RdBu", vmin=-0.1, vmax=1.1, edgecolors="white", linewidth=1.5)
     for (row, column), value in np.ndenumerate(values):
         if ((rows["place"] == places[row]) & (rows["model"] == models[column])).any():
             colour, weight = (
-                "white" if abs(value - CHANCE) > 0.24 else INK,
+                "white" if abs(value - CHANCE) > 0.38 else INK,
                 "bold" if lows[row, column] > CHANCE else "normal",
             )
             axes.text(
