@@ -46,6 +46,7 @@ nav:
   - Using it:
       - inputs.md
       - images.md
+      - report.md
       - results.md
       - python.md
       - sharing.md
