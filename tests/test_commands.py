@@ -161,3 +161,13 @@ def test_two_studies_of_one_name_do_not_replace_each_others_results(lab, monkeyp
     other.write_text(study.read_text().replace('"people', '"../people').replace('"edges', '"../edges'))
     assert [main(["run", str(path)]) for path in (study, "study.toml", other)] == [0, 0, 2]
     assert "holds the results of another study, study.toml" in capsys.readouterr().err
+
+
+def test_first_slips_in_a_notebook_are_told_their_mend(lab):
+    matrices, y = np.array([lab.matrix(row) for row in range(60)]), lab.table["score"]
+    with pytest.raises(crosscohort.InputError) as refusal:
+        crosscohort.Cohort(matrices, y)
+    cohort = crosscohort.Cohort(eval(str(refusal.value).partition("pass ")[2][:-1], {"np": np, "X": matrices}), y)
+    assert pytest.approx(lab.edges) == cohort.X
+    with pytest.raises(crosscohort.InputError, match=r"validate\(CPM\(\), "):
+        crosscohort.validate(crosscohort.CPM, cohort)

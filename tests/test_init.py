@@ -93,7 +93,7 @@ def test_a_clinical_table_with_awkward_names(clinic):
     table.loc[0, "age"] = -999
     table.to_excel("patients.xlsx", index=False)
     data, cohort = start("patients.xlsx", choose="time|event|horizon|positive.*\n# horizon")
-    assert data["features"] == ["trial", "age", 'total "x"\n[models.svm]', "sex"] and data["missing"] == [-999]
+    assert data["features"] == ["age", 'total "x"\n[models.svm]', "sex"] and data["missing"] == [-999]
     assert (cohort.time_unit, cohort.y["event"].sum()) == ("months", clinic.table["relapse"].sum())
 
 
@@ -101,6 +101,15 @@ def test_abide_as_downloaded(shared):
     folder = shared / "data/abide/raw"
     data, cohort = start(next(folder.glob("*.csv")), folder, choose='column = "AGE_AT_SCAN"')
     assert (data["id"], data["missing"], len(cohort), set(cohort.sites)) == ("SUB_ID", [-9999], 90, {"PITT", "OLIN"})
+    assert data["table"] == next(folder.resolve().glob("*.csv")).as_posix()
+    text = Path("study.toml").read_text()
+    assert 'column = "AGE_AT_SCAN"  # 90 values' in text and "positive = 2  # Check that this is the event" in text
+
+
+def test_a_column_of_cohorts_is_offered_as_such(clinic):
+    clinic.table.assign(trial=clinic.table["trial"] + " (a)").to_csv("patients.csv", index=False)
+    _, cohort = start("patients.csv", choose='column|positive.*\n\n|.cohorts|keep = . "trial')
+    assert (cohort.name, len(cohort), list(cohort.features)) == ("one-a", 120, ["age", "score", "sex"])
 
 
 @pytest.mark.parametrize("spelling", ["ses-{}", "{}"])
@@ -134,4 +143,4 @@ def test_a_table_with_an_unnamed_index_and_a_column_that_cannot_be_read(clinic):
     table.to_csv("t.csv")
     data, cohort = start("t.csv", choose="column|positive")
     assert (data["features"], len(cohort)) == (["age"], 240)
-    assert "# Not offered: line 7: 'score' should hold numbers" in Path("study.toml").read_text()
+    assert "# In the table, line 7: 'score' should hold numbers" in Path("study.toml").read_text()

@@ -35,10 +35,20 @@ from crosscohort.validation.protocol import Protocol
 
 @dataclass(repr=False)
 class Results(Findings):
-    """`summary`, `metrics`, `predictions` and `exclusions` are DataFrames, and `tables` holds the others.
+    """What a study found. A notebook shows its report.
 
-    `models[name, cohort]` is that model, fitted on the whole cohort. `tasks` counts those that were "computed" and
-    "reused". A notebook shows the report.
+    Attributes
+    ----------
+    summary : DataFrame
+        The deciding score of each model in each test, hardest test first.
+    metrics, predictions, exclusions : DataFrame
+        As in the results folder's files of those names.
+    tables : dict of DataFrame
+        The other tables, by name. Those that do not apply are empty.
+    models : dict
+        By (model, cohort), each model as fitted on that whole cohort.
+    tasks : Counter
+        How many tasks were "computed", and how many "reused" from the cache.
     """
 
     title: str = ""
@@ -85,10 +95,23 @@ def run(
     cache: bool = True,
     progress: Progress = silently,
 ) -> Results:
-    """Run a study file, on all cores unless `jobs` says how many. Files are written only if `output` is given.
+    """Run a study file.
 
-    `scheduler` is the address of a Dask scheduler, or a `distributed.Client`, whose cluster may be without workers for
-    `patience` seconds. With `cache`, finished tasks are kept in `output`, and a later run does not repeat them.
+    Parameters
+    ----------
+    study : path
+    output : path, optional
+        The results folder. Without it, nothing is written.
+    jobs : int
+        How many cores to use. By default all that were granted.
+    scheduler : str or distributed.Client, optional
+        A running Dask cluster, whose workers then do the fitting.
+    patience : float
+        How many seconds that cluster may be without workers.
+    cache : bool
+        Keep finished tasks in `output`, so that a later run does not repeat them.
+    progress : function
+        Called with each step's name and size. It returns a function, which is told how much more has been done.
     """
     spec, folder, jobs = read_study(Path(study)), None if output is None else Path(output), usable_cores(jobs)
     if folder:
@@ -110,9 +133,20 @@ def run(
 def train_base_model(
     X: Any, phenotypes: Any, kind: str = "ridge", *, families: Any = None, seed: int = 0, **network: Any
 ) -> BaseModel:
-    """A base model from edges (n_people, n_edges), in Fisher z and upper order, and a DataFrame with NaN for gaps.
+    """Train a base model for `MetaMatching`.
 
-    X may be a memory-mapped array. `network` takes the keys of a `[base_models.NAME]` table, such as `epochs`.
+    Parameters
+    ----------
+    X : (n_people, n_edges)
+        In Fisher z and upper order. It may be memory-mapped.
+    phenotypes : DataFrame
+        A row per person, with NaN for gaps.
+    kind : "ridge" or "network"
+    families : (n_people,), optional
+        Relatives are held out together.
+    seed : int
+    **network
+        The keys of a `[base_models.NAME]` table, such as `epochs`.
     """
     if any(
         hasattr(own, "iloc") and hasattr(phenotypes, "iloc") and not own.index.equals(phenotypes.index)
@@ -141,14 +175,31 @@ def validate(
     analyses: Mapping[str, Mapping[str, Any]] | None = None,
     **validation: Any,
 ) -> Results:
-    """Validate a scikit-learn estimator, or a dict of them by name, in one or more cohorts.
+    """Put models through every test that these cohorts allow.
 
-    `validation` takes the keys of a study's `[validation]` table, such as `folds`, `repeats` and `confounds`,
-    and `analyses` its `[analyses.NAME]` tables.
+    Parameters
+    ----------
+    model : estimator or dict
+        A scikit-learn estimator, or several by name.
+    cohort, *others : Cohort
+    adjust_for : list of str
+        Covariates of the cohorts. What is left of a continuous outcome after them is predicted.
+    seed : int
+        For splits and permutations, and for a model that has no `random_state` of its own.
+    jobs : int
+        How many cores to use. By default all that were granted.
+    title : str
+        It heads the report.
+    analyses : dict, optional
+        The `[analyses.NAME]` tables of a study, by name.
+    **validation
+        The keys of `[validation]`, such as `folds`, `repeats` and `confounds`.
     """
     cohorts = [cohort, *others]
     if not all(isinstance(each, Cohort) for each in cohorts):
         raise InputError("Put the data in a cohort: validate(model, Cohort(X, y)).")
+    if isinstance(model, type):
+        raise InputError(f"Give a model rather than its class: validate({model.__name__}(), ...).")
     models = model if isinstance(model, Mapping) else {kind_of(model) or type(model).__name__: model}
     adjust_for = [adjust_for] if isinstance(adjust_for, str) else adjust_for
     protocol = Protocol.parse(validation, "validate")

@@ -68,6 +68,8 @@ def run(
         print(
             f"Tasks: {results.tasks['computed']:,} computed, and {results.tasks['reused']:,} kept from an earlier run."
         )
+    if any(not model.not_storable for model in results.models.values()):
+        print(f"Model files: {folder / 'models'}")
     print(f"Report: {folder / 'report.html'}")
 
 

@@ -22,7 +22,13 @@ def as_floats(given: Any, name: str, ndim: int) -> np.ndarray:
         raise InputError(f"{name} must hold numbers: {error}.") from None
     if values.ndim != ndim:
         shape = ("(n_people,)", "(n_people, n_features)")[ndim - 1]
-        raise InputError(f"{name} must have shape {shape}; got {values.shape}.")
+        are_matrices = (ndim, values.ndim) == (2, 3) and values.shape[1] == values.shape[2]
+        mend = (
+            f" For matrices of r, pass np.arctanh(X[:, *np.triu_indices({values.shape[-1]}, 1)])."
+            if are_matrices
+            else ""
+        )
+        raise InputError(f"{name} must have shape {shape}; got {values.shape}.{mend}")
     if any(np.isinf(values[start : start + 64]).any() for start in range(0, len(values), 64)):
         raise InputError(f"{name} has infinite values. Use NaN for what is missing.")
     return values

@@ -22,7 +22,7 @@ def show_plan(loaded: Loaded) -> None:
     for base in loaded.bases:
         people, out = base.population, pd.DataFrame(base.population.exclusions, columns=COLUMNS["exclusions"])
         lines.append(f"Base model {base.name}: {count(len(people))} of cohort {people.name} are in.")
-        lines += [f"  {len(own):,} out, as {reason}: {some(own['id'])}" for reason, own in out.groupby("reason")]
+        lines += [f"  {len(own):,} left out; {reason}: {some(own['id'])}" for reason, own in out.groupby("reason")]
         lines += [f"  {name}: {_describe(column)}" for name, column in people.phenotypes.items()]
     say(lines + _plan_lines(evaluation), any(cohort.simulated for cohort in cohorts))
 
@@ -36,7 +36,7 @@ def _plan_lines(evaluation: Evaluation) -> list[str]:
         sites = f", at {flow.n_sites} sites" * (flow.n_sites > 1)
         lines.append(f"Cohort {flow.cohort}: {flow.n:,} of {count(flow.n_listed)} are in{sites}.")
         for (scope, reason), own in out[out["cohort"] == flow.cohort].groupby(["scope", "reason"], sort=False):
-            lines.append(f"  {len(own):,} out of the {scope}, as {reason}: {some(own['id'])}")
+            lines.append(f"  {len(own):,} left out of the {scope}; {reason}: {some(own['id'])}")
         if cohort.layout:
             origin = f". {cohort.layout.method}" if cohort.layout.method else f", stored as {cohort.layout.values}"
             lines.append(f"  connectomes: {cohort.layout.n_nodes} nodes{origin}")

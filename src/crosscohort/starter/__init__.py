@@ -24,12 +24,13 @@ def write_starter(table: Path, folder: Path | None, study: Path) -> list[str]:
         loader=PackageLoader(__name__, "."), undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     templates.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-    templates.filters["path"] = lambda path: Path(os.path.relpath(path, study.parent.resolve())).as_posix()
+    templates.filters["path"] = lambda path: _spelt(path, study.parent.resolve(), table.is_absolute())
     text = templates.get_template("study.toml.jinja").render(
         title=file_and_part(Path(), str(table))[0].stem,
         table=table.parent.resolve() / table.name,
         columns=columns,
         scans=scans,
+        scanned=columns.among(scans.ids) if scans else columns,
     )
     study.parent.mkdir(parents=True, exist_ok=True)
     with study.open("x", encoding="utf-8") as file:
@@ -37,3 +38,8 @@ def write_starter(table: Path, folder: Path | None, study: Path) -> list[str]:
     to_do = ["choose the outcome", *(scans.questions if scans else ())]
     found = [f"Found {scans.description}."] if scans else []
     return [*found, f"Wrote {study}. Open it, {', '.join(to_do)}, and then run: crosscohort check {study}"]
+
+
+def _spelt(path: Path, home: Path, is_absolute: bool) -> str:
+    """Relative to the study's folder, unless it lies outside and the table was named by its whole path."""
+    return (path if is_absolute and not path.is_relative_to(home) else Path(os.path.relpath(path, home))).as_posix()

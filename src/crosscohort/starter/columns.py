@@ -1,6 +1,7 @@
 """What each column of a table is likely for, by its name and its values."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +22,7 @@ NAMES = {
     "id": r"(participant|subject|subj|sub|patient|person|record|study|case|p)?_?(id|key|no|nr|number)|who|eid",
     "session": r"(session|ses|visit|wave|timepoint|eventname)(_id)?",
     "site": r"(study_)?(site|centre|center|hospital|clinic|inst(itution)?)(_(id|name|code|masked))?",
+    "cohort": r"(cohort|trial|study|data_?set|sample|consortium)(_name)?",
     "family": r"(rel_)?fam(ily)?_?(id)?",
     "motion": r"(func_)?(mean_?f?fd|f?fd_?mean|fd|(head_|mean_)?motion|(mean_)?framewise_displacement)",
     "person": r"sex|gender|(fe)?male|age|age_at_\w+|handedness|race|ethnicity",
@@ -30,7 +32,7 @@ NAMES = {
     "counter": r"(unnamed\W*_?\d*|x|index|row|\w*_?fold)",
 }
 UNITS = ("days", "weeks", "months", "years")
-MOST_CATEGORIES = 10
+MOST_CATEGORIES, FEWEST_VALUES = 10, 10
 
 
 def _is(role: str, name: str) -> bool:
@@ -48,6 +50,11 @@ class Columns:
     def names(self) -> list[str]:
         names = self.table.cells.columns
         return [name for name in names[~names.duplicated(keep=False)] if name]
+
+    def among(self, ids: Collection[str]) -> "Columns":
+        """The rows of these people; all rows if that would leave none."""
+        is_wanted = self.table.text(self.id).map(canonical).isin(list(map(canonical, ids))) if self.id else pd.Series()
+        return replace(self, table=replace(self.table, cells=self.table.cells[is_wanted])) if is_wanted.any() else self
 
     def named(self, role: str) -> str | None:
         return next((name for name in self.names if _is(role, name) and self.table.text(name).ne("").any()), None)
@@ -88,11 +95,11 @@ class Columns:
 
     @cached_property
     def values(self) -> dict[str, pd.Series]:
-        """The columns that vary, can be read, and are neither ids, dates, free text nor row numbers."""
+        """The columns that vary, can be read, have enough values, and are neither ids, dates, free text nor row numbers."""
         return {
             name: own
             for name, own in self._read.items()
-            if isinstance(own, pd.Series) and own.nunique() > 1
+            if isinstance(own, pd.Series) and own.nunique() > 1 and len(own) >= FEWEST_VALUES
             if is_numeric_dtype(own) or not (own.nunique() > MOST_CATEGORIES or own.str.match(DATE).any())
         }
 
@@ -121,7 +128,7 @@ class Columns:
     def events(self) -> list[str]:
         """The binary columns that may be a clinical study's outcome."""
         by_name = [name for name in self.binary if _is("event", name)]
-        return by_name or [name for name in self.binary if not _is("person", name)]
+        return by_name or [name for name in self.binary if not (_is("person", name) or _is("cohort", name))]
 
     @property
     def times(self) -> dict[str, tuple[float, str]]:
@@ -144,11 +151,20 @@ class Columns:
         def objection(name: str, own: pd.Series) -> str:
             if name in self.events or _is("event", name) or _is("time", name):
                 return "It may give the outcome away."
+            if name == self.named("cohort"):
+                return "It names the cohort, and would say nothing in a new one."
             if _is("span", name) and not _is("person", name):
                 return "A length of time may give the outcome away."
             return "Most people lack it." * (2 * len(own) < len(self.table.cells))
 
         return {name: objection(name, own) for name, own in self.values.items()}
+
+    @property
+    def cohorts(self) -> dict[str, str]:
+        """A name for each value of a column of cohorts."""
+        name = self.named("cohort")
+        levels = self.table.labels(name).dropna().unique() if name and name in self.values else []
+        return {re.sub(r"\W+", "-", level).strip("-"): level for level in levels if len(levels) <= MOST_CATEGORIES}
 
     @property
     def subgroups(self) -> list[str]:

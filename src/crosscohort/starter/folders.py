@@ -3,9 +3,10 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,7 +42,10 @@ MOST_TRIED, MOST_OFFERED = 40, 8  # templates
 
 @dataclass
 class Scans:
-    """paths : by their key in [data]; open : the keys that only the user can settle; others : further templates."""
+    """paths : by their key in [data]; open : the keys that only the user can settle; others : further templates
+
+    ids : of those who have a scan, if the files tell
+    """
 
     n_found: int
     description: str
@@ -50,6 +54,7 @@ class Scans:
     open: list[str] = field(default_factory=list)
     others: list[Path] = field(default_factory=list)
     has_motion: bool = False
+    ids: Collection[str] = ()
 
     @property
     def questions(self) -> list[str]:
@@ -130,9 +135,10 @@ def _preference(template: str) -> tuple[Any, ...]:
 
 
 class Candidate(NamedTuple):
-    """matches : the files of each row that has any; is_settled : whether the files show their scale."""
+    """ids, matches : of each row that has any files; is_settled : whether the files show their scale."""
 
     template: str
+    ids: list[str]
     matches: list[list[Path]]
     key: str
     is_settled: bool
@@ -151,11 +157,12 @@ class Candidate(NamedTuple):
 def _candidates(folder: Path, templates: list[str], people: People) -> Iterator[Candidate]:
     """Those that give no file to two people, and several to one person only if they are runs."""
     for template in templates:
-        matches = [own for own in find_files(folder, template, people) if own]
+        by_row = find_files(folder, template, people)
+        matches = [own for own in by_row if own]
         paths = [path for own in matches for path in own]
         are_runs = all(RUN.search(path.name) for own in matches if len(own) > 1 for path in own)
         if paths and are_runs and len(set(paths)) == len(paths) and (kind := _kind(require_file(paths[0]))):
-            yield Candidate(template, matches, *kind)
+            yield Candidate(template, list(compress(people.ids, by_row)), matches, *kind)
 
 
 def _by_template(folder: Path, files: list[str], columns: Columns) -> Scans | None:
@@ -164,12 +171,13 @@ def _by_template(folder: Path, files: list[str], columns: Columns) -> Scans | No
         return None
     most = max(len(own.matches) for own in found)
     found.sort(key=lambda own: (len(own.matches) < most / 2, own.rank, own.template))
-    template, matches, key, is_settled = found[0]
+    template, scanned, matches, key, is_settled = found[0]
     noun = {"connectomes": "matrices", "timeseries": "time series", "images": "images"}[key]
     scans = Scans(
         len(matches),
         f"{noun} for {len(matches):,} of the table's {count(len(people.ids), 'row')}",
         {key: folder / template},
+        ids=scanned,
     )
     first = matches[0][0]
     scans.open, scans.has_motion = ["values"] * (not is_settled), bool(key == "images" or bids.motion_table(first))
@@ -230,4 +238,5 @@ def _stacks(path: Path, n_rows: int) -> Iterator[Scans]:
                     description,
                     {"connectomes": path.with_name(name)},
                     open=[key for key in asked if asked[key]],
+                    ids=() if stack.ids is None else stack.ids,
                 )
