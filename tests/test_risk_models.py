@@ -8,6 +8,7 @@ from conftest import simulate_events
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import NearestNeighbors
@@ -16,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from crosscohort import SVM, Cox, InputError, Logistic, Napls2, Napls2Short, Published
+from crosscohort import SVM, Cohort, Cox, InputError, Logistic, Napls2, Napls2Short, Published, Stack, validate
 from crosscohort.data.outcomes import Duration
 from crosscohort.models.risk import adasyn, impute
 from crosscohort.models.risk.sample import Sample
@@ -251,3 +252,28 @@ def test_typed_formulas():
     assert cox.risks(table)["risk_0.5y"][0] == pytest.approx(1 - 0.9**np.e)
     with pytest.raises(ValueError, match="constant = -1 if for the mean person"):
         cox.set_params(means={"age": 50}).risks(table)
+
+
+@pytest.mark.parametrize("learner", ["logistic", "svm"])
+def test_a_stack_does_not_predict_noise_by_reversing_its_models_in_a_matched_sample(learner):
+    aucs, y = [], np.arange(90) % 2 == 0
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.normal(size=(90, 4))
+        X[y], X[~y] = X[y] - X[y].mean(axis=0), X[~y] - X[~y].mean(axis=0)
+        models = {"a": Logistic(C=1), "b": Logistic(penalty="none"), "both": Stack(["a", "b"], learner)}
+        cohort = Cohort(pd.DataFrame(X + rng.normal(0, 0.2, X.shape), columns=list("wxyz")), y)
+        results = validate(models, cohort, folds=5, repeats=1, permutations=0, jobs=1)
+        aucs.append(results.summary.set_index("model")["value"])
+    assert (np.mean(aucs, axis=0) < 0.45).all()
+
+
+def test_a_stack_is_the_ridge_logistic_of_the_models_that_it_keeps():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(400, 3))
+    y = rng.random(400) < expit(scores @ [1, -1, 0.5])
+    stack = Stack(list("abc")).fit(scores, y)
+    Z = (scores - scores.mean(axis=0)) / scores.std(axis=0)
+    theirs = (
+        LogisticRegression(C=stack.artefacts_["C"], class_weight="balanced", tol=1e-9).fit(Z[:, [0, 2]], y).coef_[0]
+    )
+    assert stack.weights_ / stack.weights_[0] == pytest.approx([1, 0, theirs[1] / theirs[0]], abs=1e-3)

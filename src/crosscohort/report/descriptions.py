@@ -116,7 +116,8 @@ def _svm(model: Any) -> str:
 
 def _stack(model: Any) -> str:
     learner = "ridge logistic regression" if model.learner == "logistic" else "linear support-vector machine"
-    return f"a {learner} on the inner held-out scores of {listed(list(model.of))}{_options(model)}"
+    bases = listed(list(model.of))
+    return f"a {learner} on the inner held-out scores of {bases}, none with a negative weight{_options(model)}"
 
 
 def _formula(name: str) -> Any:

@@ -95,7 +95,7 @@ class Columns:
 
     @cached_property
     def values(self) -> dict[str, pd.Series]:
-        """The columns that vary, can be read, have enough values, and are neither ids, dates, free text nor row numbers."""
+        """The readable columns that vary, but for near-empty ones, ids, dates, free text and row numbers."""
         return {
             name: own
             for name, own in self._read.items()

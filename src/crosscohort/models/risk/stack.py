@@ -1,6 +1,8 @@
 """Stacked generalisation: a model of other models' scores."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -67,6 +69,29 @@ class Stack(TableModel):
         return halving_search([np.array(CS)], assess) if self.learner == "svm" else assess([(C,) for C in CS])
 
     def _scorers(self, sample: Sample, settings: Sequence[Setting]) -> list[Linear]:
+        return self._without_reversals(sample, settings, np.ones(sample.X.shape[1], dtype=bool))
+
+    def _without_reversals(self, sample: Sample, settings: Sequence[Setting], kept: np.ndarray) -> list[Linear]:
+        """Models that get a negative weight are dropped, and the rest refitted. If none is left, all count alike.
+
+        On noise, and most in a matched sample, a model does worse than chance in the inner and the outer folds alike.
+        A learner that could turn it around would seem to predict.
+        """
+        if not kept.any():
+            return [Linear(np.ones(len(kept)))] * len(settings)
+        found = dict(zip(settings, self._learned(replace(sample, X=sample.X[:, kept]), settings), strict=True))
+        again = defaultdict(list)
+        for setting, scorer in found.items():
+            weights = np.zeros(len(kept))
+            weights[kept] = scorer.weights
+            found[setting] = replace(scorer, weights=weights)
+            if (weights < 0).any():
+                again[tuple(weights > 0)].append(setting)
+        for fewer, alike in again.items():
+            found.update(zip(alike, self._without_reversals(sample, alike, np.array(fewer)), strict=True))
+        return [found[setting] for setting in settings]
+
+    def _learned(self, sample: Sample, settings: Sequence[Setting]) -> list[Linear]:
         if self.learner == "svm":
             return margin_scorers(sample, settings, "hinge", self.random_state)
         return logistic_scorers(sample, [1 / C for (C,) in settings])
