@@ -16,6 +16,7 @@ from test_images import Derivatives
 import crosscohort
 from crosscohort import CPM, api, cli
 from crosscohort.analyses import ANALYSES
+from crosscohort.models.kinds import KINDS
 from crosscohort.validation.options import Options
 from crosscohort.validation.protocol import Protocol
 
@@ -150,7 +151,11 @@ def small_demos(monkeypatch):
     def run_less(study, **options):
         head, *tables = re.split(r"^(?=\[)", study.read_text(encoding="utf-8"), flags=re.MULTILINE)
         dropped = [own for own in tables if own.startswith("[models")][1:]
-        dropped += [own for own in tables if re.match(r"\[(analyses.(?!consensus)|cohorts.(retest|europe))", own)]
+        dropped += [
+            own
+            for own in tables
+            if re.match(r"\[(analyses.(?!consensus)|cohorts.(retest|europe|early|outpatient))", own)
+        ]
         study.write_text(head + "".join(own for own in tables if own not in dropped), encoding="utf-8")
         run(study, **options)
 
@@ -252,6 +257,18 @@ def test_the_study_files_page(follow, lab, matrices):
     filters, cohorts = fragments("docs/study-file.md")
     Path("study.toml").write_text(study.replace("[outcome]", f"{filters}[outcome]") + cohorts, encoding="utf-8")
     assert "external" in set(crosscohort.run("study.toml").summary["scheme"])
+
+
+def test_the_architectures_new_model_needs_only_a_line_to_register(follow, lab, monkeypatch):
+    monkeypatch.setattr(cli, "run", lambda *_, **__: None)
+    monkeypatch.setitem(KINDS, "strength", follow("docs/architecture.md")["Strength"])
+    assert [key.name for key in reference["options_of"](KINDS["strength"])] == ["average"]
+    crosscohort.run(lab.write(replace={"models.cpm": "models.strength"})).save("results")
+    predicted = crosscohort.load_model("results/models/strength-all.safetensors").predict(lab.edges)
+    assert np.corrcoef(predicted, lab.table["score"])[0, 1] > 0.4
+    lab.table["score"] = lab.table["score"] > 50
+    risks = crosscohort.run(lab.write(outcome="positive = true", replace={"models.cpm": "models.strength"}))
+    assert risks.summary["value"].min() > 0.6
 
 
 def test_the_inputs_page(follow, lab, matrices):
