@@ -5,6 +5,7 @@ import pytest
 import statsmodels.api as sm
 from conftest import simulate_events
 from scipy import special, stats
+from statsmodels.stats.proportion import proportion_confint
 
 from crosscohort import CPM, Cohort, Cox, validate
 from crosscohort.stats import sample_size
@@ -88,3 +89,10 @@ def test_with_loss_to_follow_up_a_validation_of_that_size_is_precise_enough():
     ):
         (score,) = tested_on(n_people).metrics.query("scheme == 'external' and metric == @metric").itertuples()
         assert 0.7 < (score.high - score.low) / sample_size.WIDTHS[metric] < 1.1
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 1])
+def test_a_rate_of_identification_is_pinned_down_by_the_fewest_people(rate):
+    n_people = sample_size.to_pin_identification(rate)
+    fewer, enough = (np.ptp(proportion_confint(rate * n, n, method="wilson")) for n in (n_people - 1, n_people))
+    assert enough <= 0.2 < fewer

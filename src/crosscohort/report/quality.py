@@ -8,6 +8,7 @@ import pandas as pd
 from crosscohort.errors import count
 from crosscohort.report.words import number, p_phrase
 from crosscohort.stats.significance import LEVEL
+from crosscohort.validation.lookup import pick
 
 
 class Quality(NamedTuple):
@@ -18,6 +19,7 @@ class Quality(NamedTuple):
     nodes: pd.DataFrame
     qc_fc: pd.DataFrame
     n_twins: int
+    n_sessions: int
 
     @property
     def sentences(self) -> dict[str, str]:
@@ -27,6 +29,8 @@ class Quality(NamedTuple):
 
     def _coverage(self) -> Iterator[str]:
         people, nodes = self.people, self.nodes
+        if self.n_sessions > 1:
+            yield "A node counts as missing where all of a person's scans lack it."
         if n_lacking := (people["missing_nodes"] > 0).sum():
             worst = nodes.loc[nodes["n_missing"].idxmax()]
             most = people["missing_nodes"].max()
@@ -83,5 +87,6 @@ def qualities(tables: Mapping[str, pd.DataFrame]) -> dict[str, Quality]:
             tables[name][tables[name]["cohort"] == row.cohort] for name in ("quality_people", "quality_nodes", "qc_fc")
         )
         n_twins = int(((twins["cohort"] == row.cohort) & (twins["other_cohort"] == row.cohort)).sum())
-        found[row.cohort] = Quality(row, people, nodes, qc_fc, n_twins)
+        n_sessions = pick(tables["cohorts"], cohort=row.cohort).n_sessions
+        found[row.cohort] = Quality(row, people, nodes, qc_fc, n_twins, n_sessions)
     return found

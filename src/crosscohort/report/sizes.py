@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.report.words import number, score_name, span
-from crosscohort.stats.sample_size import POWER, WIDTHS
+from crosscohort.stats.sample_size import POWER, WIDTHS, to_pin_identification
 from crosscohort.validation.findings import Findings
 
 MOST_SHOWN = 100_000
@@ -30,11 +30,22 @@ class Sizes(NamedTuple):
 def sizes(findings: Findings) -> Sizes | None:
     table = findings.tables["validation_size"]
     if table.empty:
-        return None
+        return _of_fingerprints(findings.tables["fingerprint"].dropna(subset="value"))
     metric = table["metric"].iloc[0].partition("_")[0]
     margins = {name: f"±{number(width / 2)}" for name, width in (WIDTHS | {"score": WIDTHS[metric]}).items()}
     score = score_name(metric)
     return Sizes(list(table.itertuples()), score, margins, _summary(table, score, margins["score"]))
+
+
+def _of_fingerprints(rows: pd.DataFrame) -> Sizes | None:
+    if rows.empty:
+        return None
+    n_people, margin = Sizes.people(rows["value"].map(to_pin_identification).max()), WIDTHS["identification_rate"] / 2
+    summary = (
+        f"To measure each rate of identification to within ±{100 * margin:g} points takes about {n_people} new people. "
+        "A rate falls as people are added, so match them in groups as large as those here."
+    )
+    return Sizes([], "", {}, summary)
 
 
 def _summary(table: pd.DataFrame, score: str, margin: str) -> str:

@@ -9,10 +9,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy import optimize, special, stats
 
-from crosscohort.stats.significance import LEVEL
+from crosscohort.stats.significance import LEVEL, wilson
 
 POWER = 0.8
-WIDTHS = {"pearson": 0.2, "auc": 0.1, "oe_ratio": 0.2, "calibration_slope": 0.2}
+WIDTHS = {"pearson": 0.2, "auc": 0.1, "oe_ratio": 0.2, "calibration_slope": 0.2, "identification_rate": 0.2}
 FEWEST, MOST = 10, 1e9
 
 _CRITICAL, _POWER, _INTERVAL = stats.norm.isf([LEVEL, 1 - POWER, LEVEL / 2])
@@ -38,6 +38,10 @@ def to_pin_correlation(r: float) -> float:
         return np.ptp(np.tanh(_fisher_z(r) + np.array([-1, 1]) * _INTERVAL / np.sqrt(n - 3)))
 
     return _smallest(lambda n: WIDTHS["pearson"] - width(n))
+
+
+def to_pin_identification(rate: float) -> float:
+    return _smallest(lambda n: WIDTHS["identification_rate"] - np.ptp(wilson(rate, n)))
 
 
 def _auc_error(auc: float, risk: float, n: float) -> float:

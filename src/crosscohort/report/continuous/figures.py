@@ -91,7 +91,7 @@ def predictions(people: pd.DataFrame, null: pd.Series, outcome: str, row: Any) -
     figure = Figure(figsize=(WIDTH if n_panels > 1 else 4.3, 3.1 if n_panels == 3 else 3.6), layout="constrained")
     panels = list(figure.subplots(1, n_panels, squeeze=False)[0])
     values = people[["observed", "predicted"]]
-    outcome = short(outcome, 26)
+    outcome = short(outcome, 26 if n_panels == 3 else 36)
     _scatter(panels[0], values, "Predicted against observed", f"Observed {outcome}", "Predicted")
     if sites.nunique() > 1:
         within = values - values.groupby(sites).transform("mean")
