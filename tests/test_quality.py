@@ -70,6 +70,12 @@ def test_motion_is_taken_from_xcp_ds_tables(lab):
     assert lab.cohort().motion == pytest.approx(lab.table.query("motion <= 0.2")["motion"].to_numpy())
 
 
+def test_a_confound_under_motions_usual_name_serves_the_quality_checks(lab):
+    lab.table = lab.table.rename(columns={"motion": "Mean FD"})
+    lab.write(validation='confounds = "Mean FD"')
+    assert pytest.approx(lab.table["Mean FD"]) == lab.cohort().motion
+
+
 def test_a_limit_on_motion_that_cannot_be_applied_is_refused(lab):
     lab.write("max_motion = 0.2")
     with pytest.raises(InputError, match="`max_motion` needs each scan's motion"):

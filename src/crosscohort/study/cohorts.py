@@ -65,6 +65,7 @@ def read_cohort(
     covariates |= {column: source.measured(column) for column in filter(source.is_measured, readers)}
     source.problems.raise_any()
     files += source.files
+    motion = source.motion_among(covariates)
 
     rows = np.flatnonzero(source.reasons == "")
     X = scans.edges if scans else np.empty((len(rows), 0))
@@ -98,7 +99,7 @@ def read_cohort(
             centre_on=centre_on[rows] if centring else None,
             higher_is_better=outcome.higher_is_better,
             atlas=source.atlas,
-            motion=None if source.motion is None else source.motion[rows],
+            motion=None if motion is None else motion[rows],
             population=data.population or source.eligibility(),
         )
     source.problems.raise_any()

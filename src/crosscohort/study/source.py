@@ -115,6 +115,13 @@ class Source:
     def measured(self, column: str) -> Any:
         return self.read(column) if self.motion is None else pd.Series(self.motion)
 
+    def motion_among(self, covariates: dict[str, pd.Series]) -> np.ndarray | None:
+        """For the quality checks. Where no other is known, a covariate under motion's usual name serves."""
+        named = (
+            own.to_numpy() for name, own in covariates.items() if column_key(name) == MEASURED and own.dtype == float
+        )
+        return next(named, None) if self.motion is None else self.motion
+
     def _read_atlas(self, name: str) -> Atlas:
         if is_named(name, self.folder):
             return replace(named_atlas(name), name=name.casefold())
