@@ -10,7 +10,6 @@ from crosscohort.data.cohort import Cohort
 from crosscohort.data.quality import quality_tables
 from crosscohort.models.fitted import FittedModel
 from crosscohort.stats.significance import q_values
-from crosscohort.stats.survival import AT_ONCE, as_events, overall_rate, status_at
 from crosscohort.validation.enrolment import Enrolled
 from crosscohort.validation.findings import COLUMNS, MAIN_TABLES, Findings, Ledger
 from crosscohort.validation.protocol import Protocol
@@ -50,22 +49,7 @@ def describe(plan: Plan) -> dict[str, pd.DataFrame]:
     cohorts, participants, ledger = [], [], Ledger()
     for people in (*plan.cohorts, *(Enrolled(cohort, []) for cohort in plan.retests)):
         cohort = people.cohort
-        sizes = len(cohort), people.families.max() + 1, people.sites.max() + 1, cohort.n_features
-        incomplete = np.array([np.isnan(own).any() for own in cohort.X], dtype=bool)
-        incomplete |= False if cohort.features is None else cohort.features.isna().any(axis=1).to_numpy()
-        role = cohort.role or "train and test"
-        cohorts.append(
-            (
-                cohort.name,
-                role,
-                cohort.outcome,
-                *sizes,
-                incomplete.sum(),
-                *_of_outcome(cohort),
-                len(cohort.by_session) or 1,
-                cohort.population,
-            )
-        )
+        cohorts.append(_of_cohort(people))
         sites = [""] * len(cohort) if cohort.sites is None else cohort.sites
         participants += [(cohort.name, str(i), str(site)) for i, site in zip(cohort.ids, sites, strict=True)]
         for name, table in (quality_tables(cohort) if cohort.layout else {}).items():
@@ -76,11 +60,20 @@ def describe(plan: Plan) -> dict[str, pd.DataFrame]:
     return quality | {name: pd.DataFrame(rows, columns=COLUMNS[name]) for name, rows in found.items()}
 
 
+def _of_cohort(people: Enrolled) -> tuple[Any, ...]:
+    """Its row of the table `cohorts`."""
+    cohort = people.cohort
+    incomplete = np.array([np.isnan(own).any() for own in cohort.X], dtype=bool)
+    incomplete |= False if cohort.features is None else cohort.features.isna().any(axis=1).to_numpy()
+    names = cohort.name, cohort.role or "train and test", cohort.outcome
+    sizes = len(cohort), people.n_families, people.sites.max() + 1, cohort.n_features, incomplete.sum()
+    return *names, *sizes, *_of_outcome(cohort), len(cohort.by_session) or 1, cohort.population
+
+
 def _of_outcome(cohort: Cohort) -> tuple[float, ...]:
     """Mean, SD, and the numbers with the event and lost by the horizon. An event's mean is its risk."""
     if cohort.role == "retest":
         return (np.nan,) * 4
     if cohort.kind == "continuous":
         return 0 if cohort.tests else cohort.y.mean(), cohort.y.std(ddof=1), np.nan, np.nan
-    y, horizon = as_events(cohort.y), cohort.horizon or AT_ONCE
-    return overall_rate(y, horizon), np.nan, cohort.happened.sum(), np.sum(status_at(y, horizon).weights == 0)
+    return cohort.risk, np.nan, cohort.happened.sum(), np.sum(~(cohort.happened | cohort.spared))
