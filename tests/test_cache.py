@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from crosscohort import run, train_base_model
-from crosscohort.tasks.keys import code_version
+from crosscohort import Published, run, train_base_model
+from crosscohort.tasks.keys import code_version, digest
 
 OF_AN_EVENT = """
 [data]
@@ -85,3 +85,9 @@ def test_a_stack_of_every_kind_is_reused_until_a_file_or_formula_under_it_change
 def test_an_upgrade_on_disk_does_not_rename_the_code_that_is_running():
     upgraded = "from crosscohort.tasks import keys; keys.version = lambda _: 'newer'; print(keys.code_version())"
     assert subprocess.check_output([sys.executable, "-c", upgraded], text=True).strip() == code_version()
+
+
+def test_a_formula_typed_in_another_order_reads_other_columns_and_has_another_key():
+    first, second = (Published(own, constant=0).ready(None) for own in ({"a": 1, "b": 2}, {"b": 2, "a": 1}))
+    assert first.decision_function([[1, 0]]) != second.decision_function([[1, 0]])
+    assert digest(first) != digest(second)

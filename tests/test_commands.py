@@ -171,3 +171,13 @@ def test_first_slips_in_a_notebook_are_told_their_mend(lab):
     assert pytest.approx(lab.edges) == cohort.X
     with pytest.raises(crosscohort.InputError, match=r"validate\(CPM\(\), "):
         crosscohort.validate(crosscohort.CPM, cohort)
+
+
+def test_a_code_taken_for_a_number_and_a_folder_taken_for_a_model_are_pointed_out(lab):
+    lab.table["score"] = 1 + (lab.table["score"] > 50)
+    (lab.folder / "out/models").mkdir(parents=True)
+    (lab.folder / "out/models/cpm-all.safetensors").touch()
+    (note,) = crosscohort.run(lab.write(), jobs=1).notes
+    assert note.startswith("In the sample, the outcome has just two values")
+    with pytest.raises(crosscohort.InputError, match=r"Name one of its model files: .*cpm-all"):
+        crosscohort.load_model(lab.folder / "out")

@@ -257,8 +257,8 @@ def test_troubled_sites_and_fits_are_reported_and_end_nothing():
     page = results._repr_html_()
     assert "nobody had the event by the horizon at site 'calm'" in results.notes[0]
     assert "rare was the same for all training people" in page
-    assert "fits of cox, the solver did not converge" in page
-    assert "fits of logistic, the solver did not converge" in page
+    assert "fits of Cox, the solver did not converge" in page
+    assert "fits of Logistic regression, the solver did not converge" in page
     assert results.predictions["predicted"].between(0, 1).all()
     undefined = results.metrics[results.metrics["value"].isna() & (results.metrics["metric"] == "c_index")]
     assert undefined["test"].tolist() == ["calm", "calm"]

@@ -149,7 +149,7 @@ def test_on_request_whatever_scans_a_person_has_are_averaged(retest, capsys):
     assert cohort.y[:3].tolist() == retest.table.loc[[1, 4, 7], "score"].tolist()
     assert (cohort.X[0, 3], cohort.X[3, 0]) == pytest.approx((retest.edges[1, 3], retest.edges[9, 0]))
     assert main(["check", str(retest.folder / "study.toml")]) == 0
-    assert "as there is only one session: '001', '003'" in capsys.readouterr().out
+    assert "; there is only one session: '001', '003'" in capsys.readouterr().out
 
 
 def test_a_cohort_per_session_is_never_carried_to_the_other(retest):

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import TIME_TO_EVENT, Clinic
+from conftest import TIME_TO_EVENT, Clinic, simulate_events
 from safetensors.numpy import load_file
 
 from crosscohort import (
@@ -97,8 +97,8 @@ def test_every_exportable_kind_predicts_in_a_new_process_as_it_did(every_kind):
             np.testing.assert_allclose(predicted, expected, rtol=0, atol=1e-6)
             assert load_model(folder / f"models/{name}.safetensors").checksum == models[name].checksum
     report = (folder / "report.html").read_text(encoding="utf-8")
-    assert "rbf (its support vectors are training people&#39;s rows)" in report
-    assert "with_donors (it stacks donors, of which no file can be written)" in report
+    assert "RBF (its support vectors are training people&#39;s rows)" in report
+    assert "With donors (it stacks Donors, of which no file can be written)" in report
 
 
 def test_no_model_file_holds_an_id_or_a_row(every_kind):
@@ -299,3 +299,14 @@ def test_a_summary_or_page_replaces_only_its_like(clinic, capsys):
         for _ in range(2):
             assert main([*map(str, command), "-o", str(clinic.folder / command[0])]) == 0
     assert table.read_bytes() == before
+
+
+def test_a_clinical_model_of_an_array_is_tested_on_an_array_of_as_many_columns():
+    (X, y, _), (new_X, new_y, _) = simulate_events(100), simulate_events(100, seed=1)
+    quick = {"folds": 2, "repeats": 1, "permutations": 0, "jobs": 1}
+    direct = validate(Cox(), Cohort(X, y, horizon=1, name="a"), Cohort(new_X, new_y, horizon=1, name="b"), **quick)
+    model = direct.models["cox", "a"]
+    at_site = validate_at_site(model, Cohort(new_X, new_y, horizon=1), name="b", permutations=0)
+    assert at_site.summary["value"].item() == pytest.approx(direct.summary["value"].iloc[0])
+    with pytest.raises(InputError, match="lacks the column"):
+        validate_at_site(model, Cohort(np.c_[new_X, new_X], new_y, horizon=1), name="b", permutations=0)

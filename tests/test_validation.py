@@ -280,7 +280,8 @@ def test_pandas_inputs_are_joined_by_index():
         (CPM(), {"train_size": 78}, "leaves 2 to test"),
         (CPM(partial=["motoin"]), {}, "no covariate 'motoin'. Did you mean 'motion'"),
         (LogisticRegression(), {}, "must be a scikit-learn regressor"),
-        (CPM, {}, "must be a scikit-learn regressor"),
+        (CPM, {}, "a model rather than its class"),
+        ("cpm", {}, "must be a scikit-learn regressor"),
     ],
 )
 def test_mistakes_are_named(model, options, message):

@@ -12,7 +12,8 @@ from typing import Annotated
 from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
 
-from crosscohort.errors import InputError, count, listed, suggest
+from crosscohort.errors import InputError
+from crosscohort.wording import count, listed, suggest
 
 app = App(
     name="crosscohort",

@@ -1,8 +1,7 @@
-"""A user's mistake, and the means to word it."""
+"""A user's mistake, and the gathering of several."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 
 
 class InputError(ValueError):
@@ -45,33 +44,3 @@ def located(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(*(f"{place}: {problem}" if place else problem for problem in error.problems)) from None
-
-
-def nearest(name: str, known: Iterable[object]) -> str | None:
-    """The known name that `name` most likely misspells."""
-    spellings = {str(option).casefold(): str(option) for option in known}
-    matches = get_close_matches(name.casefold(), spellings, n=1)
-    return spellings[matches[0]] if matches else None
-
-
-def suggest(name: str, known: Iterable[object]) -> str:
-    """A sentence that offers the nearest known name, or else the choice."""
-    known = list(known)
-    match = nearest(name, known)
-    return f"Did you mean '{match}'?" if match else f"Choose from {some(known, most=20)}."
-
-
-def some(items: Iterable[object], most: int = 5) -> str:
-    """The first few items, quoted, and a count of the rest."""
-    quoted = [f"'{item}'" for item in items]
-    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
-
-
-def count(number: int, one: str = "person", many: str = "") -> str:
-    """'1 person', '2 people', '3 folds'."""
-    return f"{number:,} {one if number == 1 else many or ('people' if one == 'person' else one + 's')}"
-
-
-def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

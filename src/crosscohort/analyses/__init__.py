@@ -11,7 +11,8 @@ from crosscohort.analyses.fingerprint import Fingerprint
 from crosscohort.analyses.lesions import Lesions
 from crosscohort.analyses.maps import Maps
 from crosscohort.analyses.multiverse import Multiverse
-from crosscohort.errors import InputError, Problems, suggest
+from crosscohort.errors import InputError, Problems
+from crosscohort.wording import suggest
 
 # In the order in which they run: a fingerprint takes up the networks that came before it.
 ANALYSES: dict[str, type[Analysis]] = {

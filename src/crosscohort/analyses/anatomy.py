@@ -8,7 +8,6 @@ from pydantic import Field
 
 from crosscohort.analyses.contract import OfModels, nodes_of
 from crosscohort.data.edges import SIDES
-from crosscohort.errors import listed
 from crosscohort.models.cpm import CPM
 from crosscohort.models.cpm.plain import SIGNS
 from crosscohort.models.storage import inner
@@ -16,6 +15,7 @@ from crosscohort.tasks.runner import Runner
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Count
+from crosscohort.wording import listed
 
 MOST_DRAWN = 200  # edges of the hubs, where no degree is given
 

@@ -15,7 +15,7 @@ from pydantic import Field
 from crosscohort.analyses.anatomy import Anatomy, in_use
 from crosscohort.analyses.contract import cross_validations, nodes_of, regression_engine
 from crosscohort.data.edges import SIDES
-from crosscohort.errors import InputError, listed
+from crosscohort.errors import InputError
 from crosscohort.models import routing
 from crosscohort.models.contract import SELECTED
 from crosscohort.models.cpm import CPM
@@ -30,6 +30,7 @@ from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.solvers import solving
 from crosscohort.validation.trials import Trial
 from crosscohort.validation.variants import Tested, Variant, assess_variants
+from crosscohort.wording import listed
 
 SUFFIX = "-consensus"
 OUTSIDE, HELD_FIXED = "outside", "confound held fixed"

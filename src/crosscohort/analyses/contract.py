@@ -7,13 +7,14 @@ from dataclasses import replace
 import pandas as pd
 
 from crosscohort.data.edges import count_nodes
-from crosscohort.errors import InputError, suggest
+from crosscohort.errors import InputError
 from crosscohort.models.cpm import CPM
-from crosscohort.stats.survival import AT_ONCE, as_events, excess_events
+from crosscohort.stats.survival import excess_events
 from crosscohort.validation.engine import Engine
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.options import Columns, Options
 from crosscohort.validation.trials import Trial
+from crosscohort.wording import suggest
 
 
 class Analysis(Options):
@@ -67,5 +68,5 @@ def regression_engine(evaluation: Evaluation, trial: Trial) -> Engine:
     if evaluation.kind == "continuous":
         return evaluation.engine(trial)
     cohort = copy(trial.cohorts[0])
-    cohort.y = excess_events(as_events(cohort.y), cohort.horizon or AT_ONCE)
+    cohort.y = excess_events(cohort.events, cohort.risk_horizon)
     return Engine(replace(trial, cohorts=(cohort,)), evaluation.protocol, None, evaluation.seed)

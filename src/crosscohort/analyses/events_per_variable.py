@@ -9,7 +9,6 @@ import pandas as pd
 from pydantic import Field, PositiveFloat
 
 from crosscohort.analyses.contract import OfModels
-from crosscohort.errors import listed
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, random_splits
 from crosscohort.tasks.runner import Runner
 from crosscohort.validation.assessment import Row
@@ -22,6 +21,7 @@ from crosscohort.validation.risk.engine import RiskEngine
 from crosscohort.validation.risk.estimates import RiskScores
 from crosscohort.validation.risk.panel import members_of
 from crosscohort.validation.trials import SUBSAMPLES, Trial, generator
+from crosscohort.wording import listed
 
 MOST_OF_OWN_COHORT = 0.8  # where the rest of it is all there is to test on
 

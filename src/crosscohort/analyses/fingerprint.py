@@ -17,7 +17,7 @@ from crosscohort.data.edges import SIDES
 from crosscohort.data.exclusions import ONE_SESSION, exclusions
 from crosscohort.data.ids import session_among
 from crosscohort.data.twins import IDENTICAL, find_twins
-from crosscohort.errors import InputError, Problems, count, listed, some, suggest
+from crosscohort.errors import InputError, Problems
 from crosscohort.stats.identification import rates, shuffled_rates, similarity_of
 from crosscohort.stats.maps import unit
 from crosscohort.stats.significance import permutation_p, wilson, with_q
@@ -30,6 +30,7 @@ from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Columns, OneOrMore
 from crosscohort.validation.pairing import n_shared, refuse_misaligned
 from crosscohort.validation.trials import EDGE_SETS, PERMUTATIONS, Plan, generator
+from crosscohort.wording import count, listed, some, suggest
 
 ALL, IDENTIFY, RATE = "all", "identify", "identification_rate"
 FEWEST_EDGES = 3

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.analyses.contract import OfModels, cross_validations, nodes_of
-from crosscohort.errors import InputError, count, listed
+from crosscohort.errors import InputError
 from crosscohort.stats.significance import steiger_z, with_q
 from crosscohort.tasks.runner import Runner
 from crosscohort.validation.assessment import Row
@@ -17,6 +17,7 @@ from crosscohort.validation.estimates import over_repeats, run_scores
 from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.variants import Tested, Variant, assess_variants
+from crosscohort.wording import count, listed
 
 LESION, ALONE = "lesion", "alone"
 MOST_NETWORKS = 40

@@ -17,7 +17,7 @@ from crosscohort.data.exclusions import exclusions
 from crosscohort.data.filters import subgroup
 from crosscohort.data.ids import session_among
 from crosscohort.data.tables import column_key
-from crosscohort.errors import InputError, count, listed
+from crosscohort.errors import InputError
 from crosscohort.models.contract import ConnectomeRegressor
 from crosscohort.models.cpm import CPM
 from crosscohort.stats.significance import with_q
@@ -28,6 +28,7 @@ from crosscohort.validation.options import Columns, Filters, OneOrMore
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.trials import Trial
 from crosscohort.validation.variants import Variant, assess_variants
+from crosscohort.wording import count, listed
 
 MAIN = "main"
 OF_CPM, OF_PEOPLE = ("threshold", "statistic", "network", "partial"), ("session", "keep", "folds")

@@ -16,8 +16,9 @@ from crosscohort.data.ids import in_order
 from crosscohort.data.outcomes import Duration, OutcomeKind, event_flags, event_times, split_events, unit_of_time
 from crosscohort.data.scans import Scans, spelt_alike
 from crosscohort.data.tables import column_key
-from crosscohort.errors import InputError, some
+from crosscohort.errors import InputError
 from crosscohort.stats.survival import AT_ONCE, as_events, by_horizon, overall_rate, to_events
+from crosscohort.wording import some
 
 _BY_PERSON = ("X", "y", "ids", "sites", "families", "centre_on", "battery", "sessions", "motion")
 _TABLES = ("covariates", "features")
@@ -240,6 +241,11 @@ class Cohort:
                 "the sessions that most have, or set every_session = false to average whatever scans each person has."
             )
         return reasons
+
+    @property
+    def title(self) -> str:
+        """What a sentence calls it."""
+        return "the sample" if self.name == "all" else f"cohort {self.name}"
 
     @property
     def follow_up(self) -> Duration | None:

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.spatial.distance import squareform
 
 from crosscohort.data.nodes import Labels
-from crosscohort.errors import InputError, some
+from crosscohort.errors import InputError
+from crosscohort.wording import some
 
 SIDES = ("positive", "negative")  # of a network of edges
 

@@ -11,8 +11,9 @@ from pandas.api.types import is_numeric_dtype
 
 from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
-from crosscohort.errors import InputError, some
+from crosscohort.errors import InputError
 from crosscohort.stats.disclosure import any_small, coarse, reveal_together, rounded_range, would_reveal
+from crosscohort.wording import some
 
 COMMON = 0.1  # a category that so many have in one cohort, and nobody in the other, is likely spelt differently
 

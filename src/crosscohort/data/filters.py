@@ -11,7 +11,8 @@ from crosscohort.data import ids
 from crosscohort.data.people import People
 from crosscohort.data.tables import Table, column_key
 from crosscohort.data.text import plain_name, to_numbers
-from crosscohort.errors import InputError, some, suggest
+from crosscohort.errors import InputError
+from crosscohort.wording import some, suggest
 
 BOUNDS = {"below": operator.lt, "above": operator.gt, "at_most": operator.le, "at_least": operator.ge}
 

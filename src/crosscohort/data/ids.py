@@ -6,7 +6,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from crosscohort.errors import InputError, some, suggest
+from crosscohort.errors import InputError
+from crosscohort.wording import some, suggest
 
 Scan = tuple[str, str]  # id and session
 

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.data.text import plain_name, to_numbers
-from crosscohort.errors import InputError, some, suggest
+from crosscohort.errors import InputError
 from crosscohort.stats.survival import to_events
+from crosscohort.wording import some, suggest
 
 OutcomeKind = Literal["continuous", "binary", "time-to-event"]
 DAYS = {"hours": 1 / 24, "days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}

@@ -7,7 +7,8 @@ import pandas as pd
 
 from crosscohort.data import ids
 from crosscohort.data.tables import Table, column_key
-from crosscohort.errors import InputError, suggest
+from crosscohort.errors import InputError
+from crosscohort.wording import suggest
 
 
 class People:

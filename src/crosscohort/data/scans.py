@@ -7,8 +7,9 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from crosscohort.data.ids import canonical_session, in_order
-from crosscohort.errors import InputError, some
+from crosscohort.errors import InputError
 from crosscohort.stats.missing import column_means
+from crosscohort.wording import some
 
 
 def spelt_alike(sessions: pd.Series) -> pd.Series:

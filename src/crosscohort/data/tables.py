@@ -15,8 +15,9 @@ from crosscohort.data import ids
 from crosscohort.data.scans import spelt_alike
 from crosscohort.data.sheets import Sheet, read_sheets
 from crosscohort.data.text import MISSING, file_and_part, plain_name, to_numbers
-from crosscohort.errors import InputError, some, suggest
+from crosscohort.errors import InputError
 from crosscohort.limits import MOST_ROWS
+from crosscohort.wording import some, suggest
 
 USUAL_ID = "participant_id"
 NUMERAL = r"[-+−]?[.,]?\d[\d.,\s%]*(?:[eE][-+]?\d+)?"  # meant as a number, even if it cannot be read as one

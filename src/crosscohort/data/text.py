@@ -13,7 +13,8 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from crosscohort.errors import InputError, nearest
+from crosscohort.errors import InputError
+from crosscohort.wording import nearest
 
 MISSING = ("", ".", "na", "n/a", "nan", "#n/a", "null", "<na>")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits

@@ -13,7 +13,8 @@ from crosscohort.data.simulate.attention import simulate_attention
 from crosscohort.data.simulate.cognition import simulate_cognition
 from crosscohort.data.simulate.psychosis import simulate_psychosis
 from crosscohort.data.simulate.sites import simulate_sites
-from crosscohort.errors import InputError, some, suggest
+from crosscohort.errors import InputError
+from crosscohort.wording import some, suggest
 
 
 def _study(name: str) -> bytes:

@@ -20,8 +20,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from crosscohort.errors import some
 from crosscohort.stats.splits import codes
+from crosscohort.wording import some
 
 RUNS_TOGETHER = (10, 250)
 

@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from crosscohort.errors import InputError, some
+from crosscohort.errors import InputError
 from crosscohort.models import container, manifest, storage
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.kinds import KINDS
 from crosscohort.models.risk.published import Formula
+from crosscohort.wording import some
 
 
 @dataclass(frozen=True, repr=False)

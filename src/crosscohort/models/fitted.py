@@ -12,12 +12,13 @@ from crosscohort.data import alignment
 from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.features import Encoding, columns_of
 from crosscohort.data.outcomes import Duration, unit_of_time
-from crosscohort.errors import InputError, nearest, some
+from crosscohort.errors import InputError
 from crosscohort.models import inputs, manifest, storage
 from crosscohort.models.files import ModelFile
 from crosscohort.models.inputs import Given
 from crosscohort.models.risk.napls import BUILT_IN
 from crosscohort.models.risk.published import Formula
+from crosscohort.wording import nearest, some
 
 
 class FittedModel(ModelFile):
@@ -174,6 +175,8 @@ class FittedModel(ModelFile):
     def given(self, cohort: Cohort) -> Given:
         """A cohort's people, as the model takes them."""
         table = named_columns(cohort) if self.columns else None
+        if self.columns and list(self.columns) == list(cohort.table):  # also where both are arrays without names
+            table = cohort.table.set_axis(cohort.ids)
         part = next((part for part in self.parts if not part.columns), None)
         if part is None:
             return Given(table)
@@ -218,4 +221,6 @@ def load_model(path: str | Path) -> FittedModel:
         match = nearest(name, BUILT_IN)
         mend = f"Did you mean '{match}'?" if match else f"Name a file, or {some(BUILT_IN)}."
         raise InputError(f"There is no model '{name}'. {mend}")
+    if path.is_dir() and (inside := sorted([*path.glob("*.safetensors"), *path.glob("models/*.safetensors")])):
+        raise InputError(f"{path} is a folder. Name one of its model files: {some(inside)}.")
     return FittedModel.read(path)

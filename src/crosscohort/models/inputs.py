@@ -13,8 +13,9 @@ from crosscohort.data.fisher import refuse_r_as_z, to_model_scale
 from crosscohort.data.gaps import mark_missing_nodes
 from crosscohort.data.nodes import are_renamed, first_conflict
 from crosscohort.data.twins import FEWEST_FEATURES
-from crosscohort.errors import InputError, some
+from crosscohort.errors import InputError
 from crosscohort.stats.missing import column_means
+from crosscohort.wording import some
 
 MOST_OVERSHOOT = 3  # lengths of the training range; a value further out is a code or a slip
 MANY, ALIGNED_ALONE = 10, 0.3  # fewer people's mean is less like a cohort's

@@ -10,7 +10,7 @@ import numpy as np
 from crosscohort.data.alignment import misalignment, pattern
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.tables import column_key
-from crosscohort.errors import InputError, suggest
+from crosscohort.errors import InputError
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.ukbb import recall_base_model
 from crosscohort.models.contract import (
@@ -32,6 +32,7 @@ from crosscohort.models.kernel_ridge import (
     to_weights,
 )
 from crosscohort.stats.splits import each_shared_split
+from crosscohort.wording import suggest
 
 FEWEST_OUTPUTS = 3  # a correlation between fewer says nothing
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from crosscohort.errors import count, listed
 from crosscohort.models.fitted import FittedModel
 from crosscohort.models.risk import adasyn
 from crosscohort.models.risk.calibrated import Calibrated
@@ -13,6 +12,7 @@ from crosscohort.models.risk.calibration import PERCENTILES
 from crosscohort.models.risk.impute import N_NEIGHBOURS
 from crosscohort.report.words import plain
 from crosscohort.validation.findings import Findings
+from crosscohort.wording import count, listed
 
 CALIBRATED = "A logistic line through its held-out predictions in five inner folds gave the risks."
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from crosscohort.errors import listed
 from crosscohort.models.fitted import FittedModel
 from crosscohort.models.routing import final_step
 from crosscohort.models.storage import inner
@@ -13,6 +12,7 @@ from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.enrolment import POOLED
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.lookup import of_trial, pick, tested_cohort
+from crosscohort.wording import listed
 
 
 def has_permutations(findings: Findings) -> bool:

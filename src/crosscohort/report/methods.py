@@ -5,7 +5,6 @@ from importlib.metadata import version
 from itertools import starmap
 
 from crosscohort.analyses.maps.haufe import FITS_PER_PERMUTATION, MOST_FITS
-from crosscohort.errors import count, listed
 from crosscohort.report.continuous import methods as continuous
 from crosscohort.report.cpm import methods as cpm
 from crosscohort.report.descriptions import of_bases, of_model
@@ -15,6 +14,7 @@ from crosscohort.report.words import of_cohort
 from crosscohort.validation.engine import SPLITS_PER_PERMUTATION
 from crosscohort.validation.estimates import N_RESAMPLES
 from crosscohort.validation.findings import Findings
+from crosscohort.wording import count, listed
 
 REFERENCES = {
     "Cannon et al. 2016": "Cannon TD, et al. (2016). An individualized risk calculator for research in prodromal "

@@ -33,7 +33,8 @@ def title_of(name: str) -> str:
 
 def model_titles(findings: Findings) -> dict[str, str]:
     """By name. Models that would share a title keep their names."""
-    names = [*(name for name, _ in findings.models), *findings.summary["model"]]
+    names = [name for name, _ in findings.models]
+    names += [name for model in findings.models.values() if model.bases for name in model.estimator.of]
     titles = {name: title_of(str(name)) for name in names}
     titles |= {f"{name}{SUFFIX}": title + SUFFIX for name, title in titles.items()}
     n_holders = Counter(titles.values())

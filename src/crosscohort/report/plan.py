@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from crosscohort.errors import count, listed, some
 from crosscohort.report.flow import flows
 from crosscohort.report.quality import Quality, qualities
 from crosscohort.report.risk.methods import outcome
@@ -13,6 +12,7 @@ from crosscohort.study.loading import Loaded
 from crosscohort.validation.evaluate import Evaluation
 from crosscohort.validation.findings import COLUMNS
 from crosscohort.validation.gathering import describe
+from crosscohort.wording import count, listed, some
 
 
 def show_plan(loaded: Loaded) -> None:

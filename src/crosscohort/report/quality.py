@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from crosscohort.errors import count
 from crosscohort.report.words import number, p_phrase
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.lookup import pick
+from crosscohort.wording import count
 
 
 class Quality(NamedTuple):

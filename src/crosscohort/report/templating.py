@@ -5,10 +5,10 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from crosscohort.errors import count
 from crosscohort.report import words
 from crosscohort.report.drawing import MOST_IN_FOREST
 from crosscohort.stats.significance import LEVEL
+from crosscohort.wording import count
 
 
 def templates() -> Environment:

@@ -9,7 +9,6 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from crosscohort.errors import count, listed
 from crosscohort.progress import Advance, Progress
 from crosscohort.report.cpm.summaries import in_brief
 from crosscohort.report.names import model_titles, retitled
@@ -17,6 +16,7 @@ from crosscohort.report.verdict import verdicts
 from crosscohort.report.words import Verdict, interval, number, p_value, short_name, trial_name
 from crosscohort.validation.findings import TRIAL, Findings
 from crosscohort.validation.lookup import untouched
+from crosscohort.wording import count, listed
 
 MOST_BARS, MOST_ROWS = 12, 20
 

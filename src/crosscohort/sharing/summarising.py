@@ -9,7 +9,7 @@ import pandas as pd
 
 from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.features import Encoding, columns_of
-from crosscohort.errors import InputError, count
+from crosscohort.errors import InputError
 from crosscohort.models.fitted import FittedModel
 from crosscohort.sharing.summary import ModelCard, Outcome, ScaleName, Score, Summary
 from crosscohort.stats.disclosure import FEW_VALUES, FEWEST, any_small, coarse, n_groups
@@ -20,6 +20,7 @@ from crosscohort.stats.significance import fisher_error
 from crosscohort.validation.estimates import METRICS, Scores
 from crosscohort.validation.frozen import Frozen
 from crosscohort.validation.risk.estimates import RiskScores
+from crosscohort.wording import count
 
 QUARTILES, DECILES = [25, 50, 75], list(range(10, 100, 10))
 FEWEST_PEOPLE = 4 * FEWEST  # so that so many lie between any two quantiles

@@ -25,8 +25,9 @@ from crosscohort.data.people import People
 from crosscohort.data.templates import find_files
 from crosscohort.data.text import require_file
 from crosscohort.data.twins import FEWEST_FEATURES
-from crosscohort.errors import InputError, count
+from crosscohort.errors import InputError
 from crosscohort.starter.columns import Columns
+from crosscohort.wording import count
 
 SCANS = re.compile(r".*\.(txt|csv|tsv|1d|dat|npy|npz|mat|h5|hdf5|netcc|nii|nii\.gz)", re.IGNORECASE)
 IN_BIDS = {  # what a name with BIDS entities must end in; the earlier, the less is left to compute

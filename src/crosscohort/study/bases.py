@@ -11,11 +11,12 @@ from sklearn.base import clone
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.population import Population, pieces
 from crosscohort.data.twins import find_twins
-from crosscohort.errors import InputError, count, some
+from crosscohort.errors import InputError
 from crosscohort.models.base.model import BaseModel
 from crosscohort.models.base.training import Network, as_targets, outline, train
 from crosscohort.progress import Progress
 from crosscohort.tasks.keys import digest
+from crosscohort.wording import count, some
 
 CHECKPOINTS = ".checkpoints"
 

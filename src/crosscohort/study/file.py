@@ -12,7 +12,7 @@ from crosscohort.analyses.contract import Analysis
 from crosscohort.data.filters import Rule
 from crosscohort.data.images.cache import ImageCache
 from crosscohort.data.text import read_text
-from crosscohort.errors import InputError, Problems, suggest
+from crosscohort.errors import InputError, Problems, located
 from crosscohort.models.fitted import FittedModel
 from crosscohort.models.kinds import KINDS, kind_of
 from crosscohort.models.risk.published import Published
@@ -20,6 +20,7 @@ from crosscohort.private import CACHE
 from crosscohort.study.schema import SOURCES, BaseOptions, Data, ModelFiles, Outcome, Top
 from crosscohort.validation.options import require_file_names
 from crosscohort.validation.protocol import Protocol
+from crosscohort.wording import suggest
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,9 @@ class Study:
 
 
 def read_study(path: Path) -> Study:
-    text, problems = read_text(path), Problems()
-    with problems.gather(str(path)):
+    text = read_text(path)
+    with located(str(path)):
         return _parse(path, _load(text))
-    raise InputError(*problems.found)
 
 
 def read_for_model(path: Path, cohort: str | None, model: FittedModel, needs_outcome: bool) -> Study:
@@ -94,8 +94,8 @@ def read_for_model(path: Path, cohort: str | None, model: FittedModel, needs_out
 
     The study's own models and analyses are left aside.
     """
-    text, problems = read_text(path), Problems()
-    with problems.gather(str(path)):
+    text = read_text(path)
+    with located(str(path)):
         top = Top.parse(_load(text), "").model_copy(update={"models": {}, "base_models": {}, "analyses": {}})
         names = list(top.cohorts or ["all"])
         if cohort not in names and (cohort or len(names) > 1):
@@ -109,7 +109,6 @@ def read_for_model(path: Path, cohort: str | None, model: FittedModel, needs_out
         if spec.outcome:
             spec = replace(spec, outcome=spec.outcome.model_copy(update={"adjust_for": model.manifest["adjust_for"]}))
         return Study(path, top, {name: spec}, protocol)
-    raise InputError(*problems.found)
 
 
 def _load(text: str) -> dict[str, Any]:

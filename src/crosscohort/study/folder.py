@@ -13,7 +13,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from crosscohort.data.text import checksum
-from crosscohort.errors import InputError, some
+from crosscohort.errors import InputError
+from crosscohort.wording import some
 
 RECORD, LOCK, STAGE = "run.json", ".crosscohort.lock", ".crosscohort-"
 

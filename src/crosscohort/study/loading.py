@@ -8,13 +8,14 @@ from sklearn.base import clone
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.connectomes import read_mask
 from crosscohort.data.edges import Layout
-from crosscohort.errors import InputError, Problems, suggest
+from crosscohort.errors import InputError, Problems
 from crosscohort.models.base.ukbb import PUBLISHED, load_base_model
 from crosscohort.progress import Progress, silently
 from crosscohort.study.bases import PlannedBase, refuse_shared_people, with_bases
 from crosscohort.study.cohorts import read_cohort, read_population
 from crosscohort.study.file import Study
 from crosscohort.validation.evaluate import Evaluation
+from crosscohort.wording import suggest
 
 
 class Loaded(NamedTuple):

@@ -6,9 +6,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from crosscohort.data.outcomes import unit_of_time
 from crosscohort.data.text import plain_name
-from crosscohort.errors import listed
 from crosscohort.models.base.training import Network
 from crosscohort.validation.options import Columns, Count, Filters, OneOrMore, Options
+from crosscohort.wording import listed
 
 USUAL = Network()
 SOURCES = ("connectomes", "timeseries", "images")

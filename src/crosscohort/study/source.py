@@ -17,9 +17,10 @@ from crosscohort.data.images.pipeline import Imaging
 from crosscohort.data.named_atlases import is_named, named_atlas, schaefer_volume
 from crosscohort.data.people import People
 from crosscohort.data.tables import USUAL_ID, Table, column_key
-from crosscohort.errors import InputError, Problems, listed
+from crosscohort.errors import InputError, Problems
 from crosscohort.progress import Progress, silently
 from crosscohort.study.file import Study
+from crosscohort.wording import listed
 
 
 class Source:

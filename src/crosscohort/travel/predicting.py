@@ -11,7 +11,7 @@ from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.connectomes import read_connectome
 from crosscohort.data.exclusions import Exclusion
 from crosscohort.data.tables import USUAL_ID, Table
-from crosscohort.errors import InputError, Problems, count, listed, located, some
+from crosscohort.errors import InputError, Problems, located
 from crosscohort.models.fitted import FittedModel
 from crosscohort.models.inputs import Given
 from crosscohort.sharing.templates import adapt
@@ -19,6 +19,7 @@ from crosscohort.study.cohorts import read_cohort
 from crosscohort.study.file import read_for_model
 from crosscohort.study.source import Source
 from crosscohort.travel.sites import read_summaries
+from crosscohort.wording import count, listed, some
 
 ID_COLUMNS = (USUAL_ID, "id", "subject_id")
 

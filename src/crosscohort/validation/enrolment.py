@@ -16,11 +16,12 @@ from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import design_matrix
 from crosscohort.data.tables import column_key
 from crosscohort.data.twins import find_twins
-from crosscohort.errors import InputError, Problems, count, some, suggest
+from crosscohort.errors import InputError, Problems
 from crosscohort.stats.components import first_component
 from crosscohort.stats.linear import least_squares
 from crosscohort.stats.splits import codes
 from crosscohort.stats.survival import status_at
+from crosscohort.wording import count, some, suggest
 
 FEWEST_TO_TRAIN, FEWEST_TO_TEST = 10, 5
 FEWEST_EVENTS_TO_TRAIN = 3  # and as many people without
@@ -176,7 +177,7 @@ def _require_events(cohort: Cohort) -> None:
 def session_notes(cohort: Cohort) -> list[str]:
     n_lacking = len(cohort) - np.all([np.isin(cohort.ids, own.ids) for own in cohort.by_session.values()], axis=0).sum()
     note = (
-        f"In cohort {cohort.name}, people were averaged over different sessions. If both scans and outcomes differ "
+        f"In {cohort.title}, people were averaged over different sessions. If both scans and outcomes differ "
         "between sessions, or with who came back, that alone can give prediction."
     )
     return [note] if cohort.by_session and n_lacking else []
@@ -193,7 +194,7 @@ def site_notes(cohort: Cohort) -> list[str]:
             everyone = "everyone had the event" + by if status.is_known else "nobody was followed to the horizon"
             lacking[everyone if status.happened.any() else "nobody had the event" + by].append(site)
     return [
-        f"In cohort {cohort.name}, {what} at {'site' if len(sites) == 1 else 'sites'} {some(sites, most=20)}. Some "
+        f"In {cohort.title}, {what} at {'site' if len(sites) == 1 else 'sites'} {some(sites, most=20)}. Some "
         "scores are blank there, but its people still train the models."
         for what, sites in lacking.items()
     ]

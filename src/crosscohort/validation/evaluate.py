@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import design_matrix
 from crosscohort.data.outcomes import OutcomeKind
-from crosscohort.errors import InputError, Problems, some
+from crosscohort.errors import InputError, Problems
 from crosscohort.models import routing
 from crosscohort.models.fitted import FittedModel
 from crosscohort.models.manifest import of_validation
@@ -35,6 +35,7 @@ from crosscohort.validation.risk.engine import RiskEngine
 from crosscohort.validation.risk.evaluate import run_risks
 from crosscohort.validation.risk.lineup import Lineup, with_some_input
 from crosscohort.validation.trials import WHOLE, Plan, Trial
+from crosscohort.wording import some
 
 RISK_RUNS = {"repeats": 10, "permutations": 200}  # the defaults for an event, where every fit has inner folds
 

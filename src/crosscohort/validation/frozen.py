@@ -10,7 +10,7 @@ import pandas as pd
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import COMMON, Encoding, columns_of, is_among
 from crosscohort.data.tables import column_key
-from crosscohort.errors import InputError, count, listed
+from crosscohort.errors import InputError
 from crosscohort.models.fitted import FittedModel
 from crosscohort.models.manifest import of_training
 from crosscohort.stats.heldout import HeldOut
@@ -29,6 +29,7 @@ from crosscohort.validation.risk.cohorts import compare_cohorts
 from crosscohort.validation.risk.engine import RiskEngine
 from crosscohort.validation.risk.lineup import with_some_input
 from crosscohort.validation.trials import PUBLISHED, Plan
+from crosscohort.wording import count, listed
 
 ORIGINAL = "the original cohort"  # where its own name says nothing, or is also the new one's
 KINDS = {"continuous": "a continuous outcome", "binary": "a binary outcome", "time-to-event": "the time to an event"}

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from crosscohort.data.cohort import Cohort
-from crosscohort.errors import count
 from crosscohort.limits import free_memory, require_memory
 from crosscohort.models.routing import final_step
 from crosscohort.validation.protocol import Protocol
+from crosscohort.wording import count
 
 FIXED = 3e8  # bytes for compiled code, blocks of edges and figures
 PER_PREDICTION, PER_PERMUTED_PERSON = 100, 16  # bytes, with the arrays that scoring makes

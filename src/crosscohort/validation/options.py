@@ -8,7 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, Val
 
 from crosscohort.data.filters import BOUNDS
 from crosscohort.data.tables import column_key
-from crosscohort.errors import InputError, Problems, some, suggest
+from crosscohort.errors import InputError, Problems
+from crosscohort.wording import some, suggest
 
 
 def _as_list(given: Any) -> Any:

@@ -15,7 +15,8 @@ from crosscohort.data.nodes import first_conflict
 from crosscohort.data.tables import column_key
 from crosscohort.data.text import plain_name
 from crosscohort.data.twins import FEWEST_FEATURES, identify_each_other
-from crosscohort.errors import InputError, some
+from crosscohort.errors import InputError
+from crosscohort.wording import some
 
 FEWEST_TO_COMPARE = 5  # people at a site
 
@@ -47,7 +48,7 @@ def unlike_features(train: Cohort, test: Cohort) -> list[str]:
     for name, theirs in columns_of(test.features, list(train.features)).items():
         ours = train.features[name]
         if theirs.isna().all():
-            notes.append(f"In cohort {test.name}, nobody has {name}: it is filled in from the other predictors.")
+            notes.append(f"In {test.title}, nobody has {name}: it is filled in from the other predictors.")
         elif ours.isna().all():
             continue
         elif is_numeric_dtype(ours) != is_numeric_dtype(theirs):
@@ -129,7 +130,7 @@ def unlike_sites(cohort: Cohort) -> list[str]:
             f"The connectomes of site {some(alike.index[is_odd])} do not line up with the other sites': their means "
             f"correlate at {alike.loc[is_odd, ~is_odd].max(axis=None):.2f} at most. {cause} there."
         )
-    note = f"In cohort {cohort.name}, the sites' mean connectomes correlate as little as {alike.min(axis=None):.2f}."
+    note = f"In {cohort.title}, the sites' mean connectomes correlate as little as {alike.min(axis=None):.2f}."
     return [f"{note} {cause} at some."] * bool(is_odd.any())
 
 

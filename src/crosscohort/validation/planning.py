@@ -11,7 +11,7 @@ from numpy.random import Generator
 from crosscohort.data.cohort import Cohort
 from crosscohort.data.exclusions import Exclusion, exclusions
 from crosscohort.data.twins import find_twins
-from crosscohort.errors import InputError, Problems, count
+from crosscohort.errors import InputError, Problems
 from crosscohort.stats.splits import ABSENT, TRAIN_ONLY, codes, deal_folds, exchangeable, random_splits
 from crosscohort.validation.enrolment import (
     FEWEST_TO_TEST,
@@ -31,6 +31,7 @@ from crosscohort.validation.pairing import (
 )
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.trials import HARDEST_FIRST, PARTITIONS, PUBLISHED, Kind, Plan, Trial, generator
+from crosscohort.wording import count
 
 
 def make_plan(
@@ -54,6 +55,7 @@ def make_plan(
             plan.exclusions += people.cohort.exclusions + _lacking_checks(people.cohort, protocol)
             _record_twins(plan, people.cohort, people.cohort, people.twins, "kept in one fold")
             plan.notes += site_notes(people.cohort) + session_notes(people.cohort) + unlike_sites(people.cohort)
+            plan.notes += _of_two_values(people.cohort)
             plan.trials += [_of_published(people)] * has_published
             if trains:
                 _check_trainable(plan, people, protocol, adjust_for)
@@ -74,6 +76,12 @@ def make_plan(
     return plan
 
 
+def _of_two_values(cohort: Cohort) -> list[str]:
+    is_coded = cohort.kind == "continuous" and len(np.unique(cohort.y)) == 2
+    note = "the outcome has just two values, and is treated as a number. For risks, name the event in `positive`."
+    return [f"In {cohort.title}, {note}"] * is_coded
+
+
 def _lacking_checks(cohort: Cohort, protocol: Protocol) -> list[Exclusion]:
     lacking = []
     for scope, names in (("confound check", protocol.confounds), ("subgroup check", protocol.subgroups)):
@@ -85,7 +93,7 @@ def _lacking_checks(cohort: Cohort, protocol: Protocol) -> list[Exclusion]:
 def _record_twins(plan: Plan, ours: Cohort, theirs: Cohort, twins: list[tuple[int, int, float]], fate: str) -> None:
     plan.twins += [(ours.name, str(ours.ids[i]), theirs.name, str(theirs.ids[j]), r) for i, j, r in twins]
     if twins:
-        where = f"In cohort {ours.name}" if ours is theirs else f"Between {ours.name} and {theirs.name}"
+        where = f"In {ours.title}" if ours is theirs else f"Between {ours.name} and {theirs.name}"
         plan.notes.append(
             f"{where}, {count(len(twins), 'pair')} of connectomes so alike as to be taken for one person: {fate}."
         )
@@ -98,7 +106,7 @@ def _check_trainable(plan: Plan, people: Enrolled, protocol: Protocol, adjust_fo
     n_fixed = sum(rows.size for rows in exchangeable(people.families, people.sites) if len(rows) == 1)
     if protocol.permutations and n_fixed > len(cohort) / 2:
         plan.notes.append(
-            f"In cohort {cohort.name}, {count(n_fixed)} have no other family of their size and site to trade outcomes "
+            f"In {cohort.title}, {count(n_fixed)} have no other family of their size and site to trade outcomes "
             "with. Permutations change little, so p may be large even for a model that predicts."
         )
 
@@ -140,7 +148,7 @@ def _given_folds(plan: Plan, people: Enrolled, column: str) -> tuple[np.ndarray,
     folds = codes(people.cohort.covariates[column].to_numpy())
     if split := (pd.Series(folds).groupby(people.families).nunique() > 1).sum():
         plan.notes.append(
-            f"In cohort {people.cohort.name}, the given folds split {count(split, 'family', 'families')} or repeated "
+            f"In {people.cohort.title}, the given folds split {count(split, 'family', 'families')} or repeated "
             "people between training and test, which can flatter the cross-validated score."
         )
     return folds[None], f"the {count(folds.max() + 1, 'fold')} given in the column {column}"
@@ -166,7 +174,7 @@ def _leave_site_out(plan: Plan, people: Enrolled) -> list[Trial]:
     enough = trial.tested_sites()
     if len(enough) < 2:
         plan.notes.append(
-            f"In cohort {cohort.name}, no site was left out: that needs two sites with {FEWEST_TO_TEST} unrelated "
+            f"In {cohort.title}, no site was left out: that needs two sites with {FEWEST_TO_TEST} unrelated "
             "people each, who have no relative at another site."
         )
         return []

@@ -11,7 +11,6 @@ from pydantic import Field
 from crosscohort.analyses.contract import OfModels, cross_validations, nodes_of, regression_engine
 from crosscohort.analyses.maps.haufe import Haufe, haufe_of
 from crosscohort.analyses.maps.tables import MapTables, Spinner
-from crosscohort.errors import listed
 from crosscohort.models.contract import ConnectomeRegressor
 from crosscohort.models.routing import with_default
 from crosscohort.tasks.runner import Runner
@@ -19,6 +18,7 @@ from crosscohort.validation.evaluate import Evaluation, Job
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.options import Count
 from crosscohort.validation.trials import SPINS, generator
+from crosscohort.wording import listed
 
 
 class Maps(OfModels):

@@ -13,8 +13,9 @@ from zipfile import ZipFile, ZipInfo
 import numpy as np
 
 from crosscohort.data.text import reading, require_file
-from crosscohort.errors import InputError, some, suggest
+from crosscohort.errors import InputError
 from crosscohort.limits import require_memory
+from crosscohort.wording import some, suggest
 
 USUAL = ("edges", "matrices")
 IDS = r"ids?|sub(j|ject)?s?(_?(ids?|list|names))?|participants?(_?ids?)?"

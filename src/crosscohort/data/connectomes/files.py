@@ -19,7 +19,8 @@ from crosscohort.data.images.pipeline import Imaging
 from crosscohort.data.people import People
 from crosscohort.data.templates import find_files
 from crosscohort.data.text import file_and_part, require_file
-from crosscohort.errors import InputError, Problems, count, some
+from crosscohort.errors import InputError, Problems
+from crosscohort.wording import count, some
 
 THREADS = ThreadpoolController()
 WORTH_WORKERS = 10**8  # bytes

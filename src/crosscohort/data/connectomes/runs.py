@@ -13,9 +13,10 @@ from crosscohort.data.edges import Layout, by_labels, count_nodes, from_matrix
 from crosscohort.data.fisher import R_NOT_Z, scale_of, to_model_scale
 from crosscohort.data.gaps import too_sparse
 from crosscohort.data.nodes import Labels, are_renamed
-from crosscohort.errors import InputError, Problems, located, some
+from crosscohort.errors import InputError, Problems, located
 from crosscohort.limits import require_nodes
 from crosscohort.stats.missing import column_means
+from crosscohort.wording import some
 
 
 class Run(NamedTuple):

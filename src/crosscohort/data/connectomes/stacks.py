@@ -19,8 +19,9 @@ from crosscohort.data.gaps import refuse_wrong_order
 from crosscohort.data.people import People
 from crosscohort.data.population import AT_A_TIME, StreamedEdges
 from crosscohort.data.text import file_and_part
-from crosscohort.errors import InputError, Problems, count, located, some
+from crosscohort.errors import InputError, Problems, located
 from crosscohort.limits import require_nodes
+from crosscohort.wording import count, some
 
 
 class Stack(NamedTuple):

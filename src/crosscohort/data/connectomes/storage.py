@@ -11,9 +11,10 @@ import numpy as np
 from crosscohort.data.atlas import Atlas
 from crosscohort.data.edges import Layout
 from crosscohort.data.images.pipeline import Imaging
-from crosscohort.errors import InputError, count
+from crosscohort.errors import InputError
 from crosscohort.limits import require_memory
 from crosscohort.progress import Progress, silently
+from crosscohort.wording import count
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from crosscohort.data.images.parcels import Parcels, parcellate
 from crosscohort.data.people import People
 from crosscohort.data.templates import FIELD, find_files
 from crosscohort.data.text import require_file
-from crosscohort.errors import InputError, count, some
+from crosscohort.errors import InputError
+from crosscohort.wording import count, some
 
 SPARE_VOLUMES = 30  # beyond the number of regressors
 OWN_SPACES = ("T1w", "T2w", "anat", "func", "boldref", "run")

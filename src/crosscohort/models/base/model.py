@@ -13,8 +13,9 @@ from crosscohort.data.edges import Layout
 from crosscohort.data.named_atlases import SUBCORTEX
 from crosscohort.data.nodes import are_renamed
 from crosscohort.data.population import pieces
-from crosscohort.errors import InputError, some
+from crosscohort.errors import InputError
 from crosscohort.models import container
+from crosscohort.wording import some
 
 FORMAT = 1
 SCHAEFER_419 = "schaefer419"

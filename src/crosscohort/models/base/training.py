@@ -10,11 +10,12 @@ import pandas as pd
 
 from crosscohort.data.alignment import pattern
 from crosscohort.data.population import AT_A_TIME, Population
-from crosscohort.errors import InputError, Problems, count, some
+from crosscohort.errors import InputError, Problems
 from crosscohort.models.base.model import BaseModel, Layer, Stage, prepare
 from crosscohort.models.kernel_ridge import ALPHAS, RidgeSolver, correlation_kernel
 from crosscohort.stats.maps import correlation
 from crosscohort.stats.splits import each_split, inner_folds
+from crosscohort.wording import count, some
 
 FEWEST_PER_PHENOTYPE, MOST_FOR_RIDGE = 20, 5000
 

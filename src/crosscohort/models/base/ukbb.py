@@ -12,9 +12,10 @@ import numpy as np
 from crosscohort.data.downloads import cache, download
 from crosscohort.data.edges import to_upper
 from crosscohort.data.text import require_file, stamp
-from crosscohort.errors import InputError, some, suggest
+from crosscohort.errors import InputError
 from crosscohort.models.base.model import SCHAEFER_419, BaseModel, Layer, Stage, read_base_model
 from crosscohort.models.base.unpickle import Record, read_pickle
+from crosscohort.wording import some, suggest
 
 REPOSITORY = "ThomasYeoLab/Meta_matching_models", "7563d18"
 PUBLISHED = {

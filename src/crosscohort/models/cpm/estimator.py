@@ -8,7 +8,6 @@ import pandas as pd
 from sklearn.utils.validation import check_array
 
 from crosscohort.data.edges import SIDES
-from crosscohort.errors import some
 from crosscohort.models.contract import (
     BY_FEATURE,
     NUMBER,
@@ -24,6 +23,7 @@ from crosscohort.models.cpm.plain import SIGNS, Recipe, best_threshold, fit_line
 from crosscohort.models.routing import covariates_named
 from crosscohort.stats.missing import column_blocks, column_means
 from crosscohort.stats.splits import each_split, inner_folds
+from crosscohort.wording import some
 
 
 class CPM(ConnectomeRegressor):

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from crosscohort.errors import InputError, count, some
+from crosscohort.errors import InputError
 from crosscohort.models.risk.published import Published
+from crosscohort.wording import count, some
 
 AGES = (12, 35)
 USUAL_CUTOFF = 0.2  # on the two-year risk

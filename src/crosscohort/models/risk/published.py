@@ -10,10 +10,11 @@ from sklearn.base import BaseEstimator
 from crosscohort.data.features import columns_of
 from crosscohort.data.outcomes import YES_OR_NO, Duration, unit_of_time
 from crosscohort.data.text import plain_name, to_numbers
-from crosscohort.errors import InputError, Problems, count, some, suggest
+from crosscohort.errors import InputError, Problems
 from crosscohort.models.risk.base import CUTOFF, RiskModel, is_number
 from crosscohort.models.risk.calibration import LinkName
 from crosscohort.models.risk.impute import fill_from_neighbours
+from crosscohort.wording import count, some, suggest
 
 
 class Formula(RiskModel):
@@ -25,6 +26,7 @@ class Formula(RiskModel):
         self.source = source
         self.baseline_survival = baseline_survival
         self.cutoff = cutoff
+        self.terms = tuple(source.coefficients)  # a task's key sorts a dict, and would miss their order
 
     @property
     def link(self) -> LinkName:
@@ -38,7 +40,7 @@ class Formula(RiskModel):
         return self
 
     def decision_function(self, X: np.ndarray) -> np.ndarray:
-        return np.vecdot(X, list(self.source.coefficients.values()))
+        return np.vecdot(X, [self.source.coefficients[term] for term in self.terms])
 
 
 class Published(BaseEstimator):

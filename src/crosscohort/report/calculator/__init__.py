@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from crosscohort.errors import count, listed
 from crosscohort.models.fitted import FittedModel
 from crosscohort.models.risk.napls import Napls2
 from crosscohort.report.calculator import napls
@@ -19,6 +18,7 @@ from crosscohort.report.risk.lookup import CHANCE, USEFUL
 from crosscohort.report.templating import templates
 from crosscohort.report.words import number, short_name, with_interval
 from crosscohort.sharing.pooling import Pool
+from crosscohort.wording import count, listed
 
 MARK = 'content="crosscohort calculator"'
 SHOWN = ("oe_ratio", "calibration_slope")

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crosscohort.errors import count
 from crosscohort.models.contract import UNINFORMED
 from crosscohort.report import lookup
 from crosscohort.report.doubts import ONLY_WITHIN, of_subgroups
@@ -16,6 +15,7 @@ from crosscohort.stats.heldout import SMALLEST_FOLD
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.lookup import of_trial, pick
+from crosscohort.wording import count
 
 
 def of_result(findings: Findings, row: Any, q: float, n_tests: int) -> Iterator[str]:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crosscohort.errors import count, listed
 from crosscohort.report import lookup
 from crosscohort.report.continuous import doubts
 from crosscohort.report.lookup import has_permutations, outcome_of, predicts
@@ -16,6 +15,7 @@ from crosscohort.report.words import WHERE, Verdict, number, of_cohort, span, su
 from crosscohort.stats.significance import q_values
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.lookup import hardest, of_trial, pick, tested_cohort
+from crosscohort.wording import count, listed
 
 MOST_TOLD = 4  # tests that each get a sentence of their own
 

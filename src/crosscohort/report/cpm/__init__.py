@@ -77,37 +77,21 @@ def _anatomy(findings: Findings, gallery: Gallery) -> Iterator[Section]:
 def _multiverse(findings: Findings, gallery: Gallery) -> Iterator[Section]:
     for (model, cohort), rows in by_case(findings, "multiverse"):
         image = gallery.add(f"{gallery.stems[model]}-{cohort}-multiverse", figures.multiverse, rows)
-        text = summaries.multiverse(findings, model, cohort)
-        empty = summaries.empty_fits(rows, [f"“{variant_name(row)}”" for row in rows.itertuples()])
-        yield {
-            "model": model,
-            "cohort": cohort,
-            "summary": text,
-            "empty": empty,
-            "image": image,
-            "rows": list(rows.itertuples()),
-        }
+        names = [f"“{variant_name(row)}”" for row in rows.itertuples()]
+        yield _of_variants(rows, names, image, summaries.multiverse(findings, model, cohort))
 
 
 def _lesions(findings: Findings, gallery: Gallery) -> Iterator[Section]:
     for (model, cohort), rows in by_case(findings, "lesions"):
-        image = gallery.add(
-            f"{gallery.stems[model]}-{cohort}-lesions",
-            figures.lesions,
-            rows,
-            whole_brain(findings, model, cohort).value,
-        )
-        text = summaries.lesions(findings, model, cohort)
+        whole = whole_brain(findings, model, cohort).value
+        image = gallery.add(f"{gallery.stems[model]}-{cohort}-lesions", figures.lesions, rows, whole)
         names = [f"{row.network} alone" if row.kind == ALONE else f"without {row.network}" for row in rows.itertuples()]
-        empty = summaries.empty_fits(rows, names)
-        yield {
-            "model": model,
-            "cohort": cohort,
-            "summary": text,
-            "empty": empty,
-            "image": image,
-            "rows": list(rows.itertuples()),
-        }
+        yield _of_variants(rows, names, image, summaries.lesions(findings, model, cohort))
+
+
+def _of_variants(rows: pd.DataFrame, names: list[str], image: str, summary: str) -> Section:
+    shown = {"summary": summary, "image": image, "empty": summaries.empty_fits(rows, names)}
+    return rows[["model", "cohort"]].iloc[0].to_dict() | shown | {"rows": list(rows.itertuples())}
 
 
 def _fingerprint(findings: Findings, gallery: Gallery) -> Section | None:

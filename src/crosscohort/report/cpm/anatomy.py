@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from crosscohort.errors import count
 from crosscohort.report.drawing import BLUE, GREY, INK, ORANGE, WIDTH, panel_figure, radial_label, short, triangle
 from crosscohort.report.maps.brains import VIEWS, glass_outline
+from crosscohort.wording import count
 
 COLOURS, SHADES = {"positive": ORANGE, "negative": BLUE}, {"positive": "Oranges", "negative": "Blues"}
 GAP = 0.014  # of the circle, between two networks

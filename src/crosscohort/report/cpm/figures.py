@@ -10,7 +10,6 @@ from matplotlib.ticker import PercentFormatter
 
 from crosscohort.analyses.consensus import HELD_FIXED, OUTSIDE
 from crosscohort.analyses.lesions import ALONE, LESION
-from crosscohort.errors import count
 from crosscohort.report.cpm.lookup import edge_set_name, variant_name
 from crosscohort.report.drawing import (
     BLUE,
@@ -26,6 +25,7 @@ from crosscohort.report.drawing import (
 )
 from crosscohort.report.words import METRIC_NAMES, chance_of, p_phrase, percent
 from crosscohort.stats.significance import LEVEL
+from crosscohort.wording import count
 
 MOST_PANELS = 12
 

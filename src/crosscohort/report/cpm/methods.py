@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from crosscohort.errors import count, listed
 from crosscohort.report.cpm.lookup import consensus_rule
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.lookup import pick
+from crosscohort.wording import count, listed
 
 CHOICES = {
     "threshold": "the threshold",

@@ -9,7 +9,6 @@ import pandas as pd
 from crosscohort.analyses.consensus import HELD_FIXED, OUTSIDE
 from crosscohort.analyses.fingerprint import ALL
 from crosscohort.analyses.lesions import ALONE, LESION
-from crosscohort.errors import count, listed
 from crosscohort.report.cpm.lookup import (
     by_case,
     consensus_rule,
@@ -24,6 +23,7 @@ from crosscohort.report.words import Verdict, number, of_cohort, p_phrase, perce
 from crosscohort.stats.significance import LEVEL, wilson
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.lookup import pick
+from crosscohort.wording import count, listed
 
 MOST_NAMED = 4
 

@@ -5,12 +5,12 @@ from typing import Any
 import pandas as pd
 
 from crosscohort.data.atlas import COORDINATES, family
-from crosscohort.errors import count, listed
 from crosscohort.report.gallery import Gallery
 from crosscohort.report.maps import brains, networks, similarity
 from crosscohort.report.words import number, span
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import Findings
+from crosscohort.wording import count, listed
 
 SCALE_NAMES = {
     "edge": "Edges",

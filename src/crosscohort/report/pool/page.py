@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from crosscohort.errors import count
 from crosscohort.report.drawing import INK, forest, label_rows, rows_figure, short
 from crosscohort.report.gallery import Gallery
 from crosscohort.report.names import title_of
@@ -17,6 +16,7 @@ from crosscohort.report.templating import templates
 from crosscohort.report.words import METRIC_NAMES, chance_of, number, percent, sentence_case
 from crosscohort.sharing.pooling import WITHIN, Pool
 from crosscohort.sharing.summary import Predictor, Summary
+from crosscohort.wording import count
 
 
 def render(pool: Pool) -> dict[str, bytes]:

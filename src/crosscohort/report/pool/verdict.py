@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from crosscohort.data.tables import column_key
-from crosscohort.errors import count, listed
 from crosscohort.report.doubts import CALIBRATION, miscalibrated
 from crosscohort.report.names import title_of
 from crosscohort.report.risk.doubts import ENOUGH_EVENTS
@@ -14,6 +13,7 @@ from crosscohort.report.risk.lookup import USEFUL
 from crosscohort.report.words import METRIC_NAMES, Verdict, chance_of, interval, number, percent
 from crosscohort.sharing.pooling import Pool
 from crosscohort.stats.significance import LEVEL
+from crosscohort.wording import count, listed
 
 FEW_SITES = 5
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from crosscohort.errors import count, listed, some
 from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED
 from crosscohort.report.doubts import ONLY_WITHIN, miscalibrated, of_subgroups
 from crosscohort.report.lookup import has_permutations, tested_models
@@ -16,6 +15,7 @@ from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.risk.cohorts import FOLLOW_UP
 from crosscohort.validation.trials import PUBLISHED
+from crosscohort.wording import count, listed, some
 
 ENOUGH_EVENTS, ENOUGH_PER_PREDICTOR = 100, 10
 MANY_LEFT_OUT = 0.2

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from crosscohort.errors import listed
 from crosscohort.report.lookup import has_permutations, with_outcome
 from crosscohort.stats.significance import LEVEL
 from crosscohort.validation.findings import TRIAL, Findings
 from crosscohort.validation.lookup import untouched
 from crosscohort.validation.trials import PUBLISHED
+from crosscohort.wording import listed
 
 CHANCE = 0.5
 USEFUL = 0.6  # below this, a ranking is called barely better than chance

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from crosscohort.data.outcomes import Duration
-from crosscohort.errors import count
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.risk.carried import BASELINE_FOLDS
+from crosscohort.wording import count
 
 
 def outcome(row: Any, horizon: Duration | None) -> str:

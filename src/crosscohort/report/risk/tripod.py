@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from crosscohort.errors import count, listed
 from crosscohort.models.fitted import FittedModel
 from crosscohort.report.lookup import tested_models, with_outcome
 from crosscohort.report.risk import lookup, methods
 from crosscohort.report.words import percent, short_name, span, trial_name
 from crosscohort.validation.findings import TRIAL, Findings
 from crosscohort.validation.lookup import untouched
+from crosscohort.wording import count, listed
 
 # The topic, the part of the report that has the detail, and what a run cannot know.
 ITEMS = {

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from crosscohort.errors import count, listed
 from crosscohort.report.doubts import miscalibrated
 from crosscohort.report.lookup import has_permutations
 from crosscohort.report.risk import doubts, lookup
@@ -26,6 +25,7 @@ from crosscohort.stats.significance import LEVEL, q_values
 from crosscohort.validation.findings import TRIAL, Findings
 from crosscohort.validation.lookup import hardest
 from crosscohort.validation.trials import PUBLISHED
+from crosscohort.wording import count, listed
 
 
 def verdicts(findings: Findings) -> list[Verdict]:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from crosscohort.data.cohort import Cohort, named_columns
-from crosscohort.errors import Problems, count, some
+from crosscohort.errors import Problems
 from crosscohort.validation.protocol import Protocol
 from crosscohort.validation.risk.lineup import Lineup
 from crosscohort.validation.trials import Plan
+from crosscohort.wording import count, some
 
 
 def check_updates(lineup: Lineup, plan: Plan, protocol: Protocol) -> None:
@@ -35,9 +36,7 @@ def notes(lineup: Lineup, plan: Plan, protocol: Protocol) -> Iterator[str]:
         if "percentile" in protocol.recalibrate:
             yield f"{name} got no percentile update: a formula comes with no distribution of risks."
         for cohort in (people.cohort for people in plan.cohorts):
-            yield from (
-                f"In cohort {cohort.name}, {own}" for own in of_formula(name, lineup.models[name].source, cohort)
-            )
+            yield from (f"In {cohort.title}, {own}" for own in of_formula(name, lineup.models[name].source, cohort))
 
 
 def of_formula(name: str, source: Any, cohort: Cohort) -> Iterator[str]:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from crosscohort.errors import count
 from crosscohort.models import routing
 from crosscohort.models.fitted import FittedModel
 from crosscohort.stats.heldrisks import HeldRisks
@@ -27,6 +26,7 @@ from crosscohort.validation.risk.finished import Finished, finishing
 from crosscohort.validation.risk.lineup import Lineup
 from crosscohort.validation.risk.panel import members_of, panel_of, seatings
 from crosscohort.validation.trials import PUBLISHED, Plan, Trial
+from crosscohort.wording import count
 
 Answered = dict[str, list[Any]]  # by model: its predictions and artefacts, and the scores of its permutations; or tasks
 

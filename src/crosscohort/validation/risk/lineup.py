@@ -9,13 +9,14 @@ import pandas as pd
 
 from crosscohort.data.cohort import Cohort, named_columns
 from crosscohort.data.features import Encoding
-from crosscohort.errors import InputError, Problems, count, suggest
+from crosscohort.errors import InputError, Problems
 from crosscohort.models.contract import ConnectomeRegressor
 from crosscohort.models.risk.base import RiskModel
 from crosscohort.models.risk.calibrated import Calibrated
 from crosscohort.models.risk.published import Published
 from crosscohort.models.risk.table import MOST_FEATURES
 from crosscohort.models.routing import final_step, metadata_for, with_default
+from crosscohort.wording import count, suggest
 
 
 @dataclass(frozen=True)
