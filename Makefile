@@ -25,7 +25,7 @@ benchmarks: .venv/ready
 	$(BIN)/python benchmarks/kernel_ridge.py
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/reading.py
-	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/scaling.py people
 	$(BIN)/python benchmarks/solvers.py
 	$(BIN)/python benchmarks/censoring.py
 	$(BIN)/python benchmarks/risk_calibration.py

@@ -1,7 +1,8 @@
-"""Whole runs in processes of their own: on one core and on two, and on ever more simulated people.
+"""Whole runs, from start to report, each in a process of its own.
 
-python benchmarks/scaling.py workers STUDY   a study of yours on one core, on two, and again from its cache
-python benchmarks/scaling.py                 500 to 5,000 people with 87,571 edges
+python benchmarks/scaling.py runs STUDY...   the time and memory of study files, or of demos by name
+python benchmarks/scaling.py workers STUDY   one study on one core, on two, and again from its cache
+python benchmarks/scaling.py people          500 to 5,000 simulated people with 87,571 edges
 """
 
 import subprocess
@@ -36,7 +37,8 @@ STUDIES = {
 
 def measure(study, output, jobs):
     """Seconds, and the peak of all its processes' memory in bytes."""
-    command = [Path(sys.executable).with_name("crosscohort"), "run", study, "-o", output, "--jobs", str(jobs)]
+    verb = "run" if str(study).endswith(".toml") else "demo"
+    command = [Path(sys.executable).with_name("crosscohort"), verb, study, "-o", output, "--jobs", str(jobs)]
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
@@ -48,7 +50,15 @@ def measure(study, output, jobs):
     return time.perf_counter() - start, peak
 
 
-def workers(study, folder):
+def runs(folder, *studies):
+    for study in studies:
+        seconds, peak = measure(study, output := folder / Path(study).stem, 2)
+        size = (output / "report.html").stat().st_size
+        print(f"{output.name:20} {seconds:4.0f} s  {peak / 1e9:.1f} GB  report {size / 1e6:.1f} MB", flush=True)
+    return True
+
+
+def workers(folder, study):
     """In turns, and summed, since a machine's speed drifts."""
     times = [measure(study, folder / str(turn), jobs)[0] for turn, jobs in enumerate((1, 2, 2, 1))]
     one, two, again = (times[0] + times[3]) / 2, (times[1] + times[2]) / 2, measure(study, folder / "1", 2)[0]
@@ -83,5 +93,8 @@ def people(folder):
 
 
 if __name__ == "__main__":
+    modes = {mode.__name__: mode for mode in (runs, workers, people)}
+    if not sys.argv[1:] or sys.argv[1] not in modes:
+        sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as name:
-        sys.exit(not (workers(sys.argv[2], Path(name)) if sys.argv[1:] else people(Path(name))))
+        sys.exit(not modes[sys.argv[1]](Path(name), *sys.argv[2:]))

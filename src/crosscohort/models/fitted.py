@@ -172,11 +172,14 @@ class FittedModel(ModelFile):
             return table.isna(), outside.drop(columns="", errors="ignore")
         return table.isna(), inputs.extrapolated(table, self.manifest)
 
+    def table_of(self, cohort: Cohort) -> pd.DataFrame:
+        """The columns that it may read, by id. A model of an array without names takes one of as many columns."""
+        is_alike = self.columns and list(self.columns) == list(cohort.table)
+        return cohort.table.set_axis(cohort.ids) if is_alike else named_columns(cohort)
+
     def given(self, cohort: Cohort) -> Given:
         """A cohort's people, as the model takes them."""
-        table = named_columns(cohort) if self.columns else None
-        if self.columns and list(self.columns) == list(cohort.table):  # also where both are arrays without names
-            table = cohort.table.set_axis(cohort.ids)
+        table = self.table_of(cohort) if self.columns else None
         part = next((part for part in self.parts if not part.columns), None)
         if part is None:
             return Given(table)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crosscohort.data.cohort import Cohort, named_columns
+from crosscohort.data.cohort import Cohort
 from crosscohort.data.features import Encoding, columns_of
 from crosscohort.errors import InputError
 from crosscohort.models.fitted import FittedModel
@@ -38,7 +38,7 @@ def summarise(frozen: Frozen) -> Summary:
     if scores.n_families < FEWEST_PEOPLE:
         who = count(len(cohort)) if scores.n_families == len(cohort) else count(scores.n_families, "family", "families")
         raise InputError(f"{who} are too few for a summary that singles nobody out; {FEWEST_PEOPLE} are needed.")
-    table = numeric_where_asked(model, named_columns(cohort))
+    table = numeric_where_asked(model, model.table_of(cohort))
     predictors: dict[str, Any] = Encoding(model.columns).case_mix(table, scores.held.families)
     withheld = [f"predictor {name}" for name, own in predictors.items() if own is None and table[name].notna().any()]
     if isinstance(scores.held, HeldRisks):
