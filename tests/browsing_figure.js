@@ -4,7 +4,7 @@ svg => {
   document.body.innerHTML = svg.slice(svg.indexOf("<svg"));
   const frame = document.querySelector("svg").getBoundingClientRect();
   const texts = [...document.querySelectorAll("text")].filter(own => own.textContent.trim()).map(own => {
-    const {x, y, width, height} = own.getBBox(), turn = own.getScreenCTM(), [top, bottom] = [y + 0.2 * height, y + 0.8 * height];
+    const {x: left, y, width: inner, height} = own.getBBox(), [x, width] = [left - 0.5, inner + 1], turn = own.getScreenCTM(), [top, bottom] = [y + 0.2 * height, y + 0.8 * height];
     const corners = [[x, top], [x + width, top], [x + width, bottom], [x, bottom]].map(at => new DOMPoint(...at).matrixTransform(turn));
     return {words: own.textContent, corners, size: parseFloat(getComputedStyle(own).fontSize) * Math.hypot(turn.a, turn.b)};
   });

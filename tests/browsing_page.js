@@ -3,7 +3,7 @@
   const faults = [], width = document.documentElement.clientWidth, box = own => own.getBoundingClientRect();
   if (!isPrint) {
     const seen = [...document.querySelectorAll("li, h2")].filter(own => box(own).bottom < innerHeight).map(own => own.textContent);
-    const answers = [...document.querySelectorAll(".verdict h2")];
+    const answers = [...document.querySelectorAll(document.querySelector(".tally") ? ".tally li" : ".verdict h2")];
     if (!answers.length || answers.some(own => !seen.includes(own.textContent))) faults.push("no answer on the first screen");
     for (const own of document.querySelectorAll("details")) own.open = true;
   }

@@ -181,3 +181,10 @@ def test_a_code_taken_for_a_number_and_a_folder_taken_for_a_model_are_pointed_ou
     assert note.startswith("In the sample, the outcome has just two values")
     with pytest.raises(crosscohort.InputError, match=r"Name one of its model files: .*cpm-all"):
         crosscohort.load_model(lab.folder / "out")
+
+
+def test_a_shared_filter_counts_only_a_cohorts_own_people(lab):
+    cohorts = "".join(f'\n[cohorts.{sex}]\nkeep = {{ sex = "{sex}" }}' for sex in "FM")
+    out = crosscohort.run(lab.write("keep = { motion = { below = 0.25 } }" + cohorts), jobs=1).exclusions
+    moved = lab.table.query("motion >= 0.25")["sex"].value_counts().to_dict()
+    assert out[out["reason"].str.startswith("motion")]["cohort"].value_counts().to_dict() == moved

@@ -70,9 +70,9 @@ def test_motion_is_taken_from_xcp_ds_tables(lab):
     assert lab.cohort().motion == pytest.approx(lab.table.query("motion <= 0.2")["motion"].to_numpy())
 
 
-def test_a_confound_under_motions_usual_name_serves_the_quality_checks(lab):
+def test_a_column_under_motions_usual_name_serves_the_quality_checks(lab):
     lab.table = lab.table.rename(columns={"motion": "Mean FD"})
-    lab.write(validation='confounds = "Mean FD"')
+    lab.write()
     assert pytest.approx(lab.table["Mean FD"]) == lab.cohort().motion
 
 

@@ -124,10 +124,10 @@ def test_a_model_that_only_tells_subgroups_apart_is_doubted(is_by_group):
 
 CLINICAL_MODELS = """
 [models.cox]
+oversample = true
 [models.svm_hinge]
 kind = "svm"
 C = 1
-oversample = true
 [models.both_together]
 kind = "stack"
 of = ["cox", "svm_hinge"]
@@ -145,8 +145,12 @@ def test_a_clinical_report_reads_well_and_fills_tripod(clinic, browser):
     n_events = (clinic.table["relapse"].eq(1) & clinic.table["months"].le(12))[:120].sum()
     assert found["10"].startswith(f"one: 119 people, with {n_events} events.")
     assert found["11"].startswith("one: 1 person left out for a missing value, and 3 kept with gaps")
+    assert found["11"].endswith("A gap took its conditional mean among the training people.")
     assert found["9b"] == "The predictors were age, score and sex."
-    assert "weighted alike in SVM hinge and Both together. Training people were oversampled" in found["13"]
+    assert (
+        "weighted alike in SVM hinge and Both together. Training people were oversampled by ADASYN in Cox."
+        in found["13"]
+    )
     assert found["6b"] == "one: People whose trial is one. two: People whose trial is two."
     assert set(results.summary["model"]) == {"cox", "svm_hinge", "both_together"}
     assert results.models["both_together", "one"].estimator.of == ["cox", "svm_hinge"]
@@ -161,7 +165,9 @@ def test_a_sites_report_and_a_pooled_one_read_well_and_claim_no_development(clin
     assert faults_of(browser, pool(clinic.folder.glob("*.json")).save(clinic.folder / "pooled")) == []
     found = pd.read_csv(clinic.folder / "local/tables/tripod.csv", dtype=str, index_col="item")["found"]
     assert found["4"] == "To evaluate Cox, developed before."
-    assert not {"12a", "12c", "15", "22", "24"} & set(found.index)
+    n_events = (clinic.table["relapse"].eq(1) & clinic.table["months"].le(12))[200:].sum()
+    assert found["21"].endswith(f"40 people, with {n_events} events.")
+    assert not {"12a", "12c", "13", "22", "24"} & set(found.index)
 
 
 def test_the_browser_check_finds_what_is_planted(tmp_path, browser):

@@ -5,12 +5,18 @@ import pytest
 import statsmodels.api as sm
 from conftest import simulate_events
 from scipy import special, stats
+from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 
 from crosscohort import CPM, Cohort, Cox, validate
 from crosscohort.stats import sample_size
+from crosscohort.stats.survival import AT_ONCE, as_events, status_at, to_events
 
 N_STUDIES = 2000
+
+
+def binary(risk):
+    return sample_size.FollowUp.of(as_events(np.arange(1000) < 1000 * risk), AT_ONCE)
 
 
 def aucs(auc, risk, n_people, rng):
@@ -34,29 +40,30 @@ def test_a_correlation_is_detected_and_pinned_down_as_promised(r):
 
 @pytest.mark.parametrize(("auc", "risk"), [(0.6, 0.5), (0.65, 0.15), (0.75, 0.3)])
 def test_an_auc_is_detected_and_pinned_down_as_promised(auc, risk):
-    rng, n_people = np.random.default_rng(0), sample_size.to_detect_auc(auc, risk)
+    rng, n_people = np.random.default_rng(0), sample_size.to_detect_auc(auc, binary(risk))
     found, n_events = aucs(auc, risk, n_people, rng)
     z = (found - 0.5) / np.sqrt((n_people + 1) / (12 * n_events * (n_people - n_events)))
     assert np.mean(z > 1.645) == pytest.approx(0.8, abs=0.035)
-    found, _ = aucs(auc, risk, sample_size.to_pin_auc(auc, risk), rng)
+    found, _ = aucs(auc, risk, sample_size.to_pin_auc(auc, binary(risk)), rng)
     assert np.ptp(np.quantile(found, [0.025, 0.975])) == pytest.approx(0.1, abs=0.007)
 
 
 def test_calibration_is_pinned_down_as_promised():
     rng = np.random.default_rng(0)
     risks = special.expit(rng.normal(-1.5, 1, 50_000))
-    n_people = sample_size.to_pin_oe_ratio(risks.mean())
+    n_people = sample_size.to_pin_oe_ratio(binary(risks.mean()))
     ratios = rng.binomial(n_people, risks.mean(), 20_000) / (n_people * risks.mean())
     assert np.ptp(np.quantile(ratios, [0.025, 0.975])) == pytest.approx(0.2, abs=0.006)
+    n_people = sample_size.to_pin_slope(risks, binary(risks.mean()))
     fit = sm.Logit(rng.random(len(risks)) < risks, sm.add_constant(special.logit(risks))).fit(disp=False)
-    assert 2 * 1.96 * fit.bse[1] * np.sqrt(len(risks) / sample_size.to_pin_slope(risks)) == pytest.approx(0.2, rel=0.02)
+    assert 2 * 1.96 * fit.bse[1] * np.sqrt(len(risks) / n_people) == pytest.approx(0.2, rel=0.02)
 
 
 def test_no_size_detects_what_is_not_there_and_a_perfect_score_still_needs_events():
     hopeless = [sample_size.to_detect_correlation(r) for r in (0, -0.3, np.nan)]
-    hopeless += [sample_size.to_detect_auc(auc, 0.2) for auc in (0.5, 0.4, np.nan)]
-    assert np.isnan([*hopeless, sample_size.to_pin_slope(np.full(9, 0.3))]).all()
-    assert sample_size.to_pin_auc(1, 0.1) == sample_size.to_detect_auc(1, 0.1) == 50
+    hopeless += [sample_size.to_detect_auc(auc, binary(0.2)) for auc in (0.5, 0.4, np.nan)]
+    assert np.isnan([*hopeless, sample_size.to_pin_slope(np.full(9, 0.3), binary(0.3))]).all()
+    assert sample_size.to_pin_auc(1, binary(0.125)) == sample_size.to_detect_auc(1, binary(0.125)) == 40
     assert sample_size.to_detect_correlation(1) == sample_size.FEWEST
 
 
@@ -88,7 +95,8 @@ def test_with_loss_to_follow_up_a_validation_of_that_size_is_precise_enough():
         ("calibration_slope", row.n_for_slope),
     ):
         (score,) = tested_on(n_people).metrics.query("scheme == 'external' and metric == @metric").itertuples()
-        assert 0.7 < (score.high - score.low) / sample_size.WIDTHS[metric] < 1.1
+        width = (score.high - score.low) / (score.value if metric == "oe_ratio" else 1)  # planned for a ratio of 1
+        assert 0.7 < width / sample_size.WIDTHS[metric] < 1.1
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 1])
@@ -96,3 +104,20 @@ def test_a_rate_of_identification_is_pinned_down_by_the_fewest_people(rate):
     n_people = sample_size.to_pin_identification(rate)
     fewer, enough = (np.ptp(proportion_confint(rate * n, n, method="wilson")) for n in (n_people - 1, n_people))
     assert enough <= 0.2 < fewer
+
+
+@pytest.mark.parametrize(("hazard", "longest"), [(1.2, 1.15), (0.2, 1.5)])
+def test_loss_that_falls_mostly_on_those_without_the_event_is_made_up_for(hazard, longest):
+    rng = np.random.default_rng(0)
+
+    def study(n_people):
+        scores, loss = rng.normal(size=int(n_people)), rng.uniform(0, longest, int(n_people))
+        time = rng.exponential(1 / (hazard * np.exp(0.7 * scores)))
+        happened, weights = status_at(y := to_events(time <= loss, np.minimum(time, loss)), 1)
+        return y, roc_auc_score(happened, scores, sample_weight=weights), np.mean(happened * weights)
+
+    y, auc, risk = study(100_000)
+    people = sample_size.FollowUp.of(y, 1)
+    for_auc, for_ratio = sample_size.to_pin_auc(auc, people), sample_size.to_pin_oe_ratio(people)
+    assert 0.08 < 3.92 * np.std([study(for_auc)[1] for _ in range(300)]) < 0.11  # Kish's numbers err on the safe side
+    assert 3.92 * np.std([study(for_ratio)[2] / risk for _ in range(300)]) == pytest.approx(0.2, rel=0.12)

@@ -197,7 +197,9 @@ def validate(
     """
     cohorts = [cohort, *others]
     if not all(isinstance(each, Cohort) for each in cohorts):
-        raise InputError("Put the data in a cohort: validate(model, Cohort(X, y)).")
+        raise InputError(
+            "Put the data in a cohort: validate(model, Cohort(X, y)). For a list of cohorts, use *cohorts."
+        )
     if isinstance(model, type):
         raise InputError(f"Give a model rather than its class: validate({model.__name__}(), ...).")
     models = model if isinstance(model, Mapping) else {kind_of(model) or type(model).__name__: model}

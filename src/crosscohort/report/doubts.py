@@ -5,10 +5,13 @@ from typing import Any
 
 import pandas as pd
 
+from crosscohort.report.lookup import site_scores
 from crosscohort.report.words import METRIC_NAMES, chance_of, number
 from crosscohort.validation.findings import Findings
 from crosscohort.validation.lookup import of_trial
+from crosscohort.wording import count
 
+FEW_SITES = 3
 ONLY_WITHIN = "It was tested only within the cohort that trained it. Another site or cohort is a harder test."
 CALIBRATION = {"oe_ratio": ("too high", "too low"), "calibration_slope": ("too extreme", "too close together")}
 
@@ -18,6 +21,11 @@ def miscalibrated(scores: pd.DataFrame) -> pd.DataFrame:
     off = scores[scores["metric"].isin(CALIBRATION) & ((scores["high"] < 1) | (scores["low"] > 1))]
     faults = ["no guide at all" if row.value < 0 else CALIBRATION[row.metric][row.low > 1] for row in off.itertuples()]
     return off.assign(fault=faults)
+
+
+def of_few_sites(findings: Findings, row: Any) -> Iterator[str]:
+    if row.scheme == "leave-site-out" and (n_sites := len(site_scores(findings, row))) <= FEW_SITES:
+        yield f"With only {count(n_sites, 'site')} scored, intervals are wide: how much sites differ is hardly known."
 
 
 def of_subgroups(findings: Findings, row: Any) -> Iterator[str]:

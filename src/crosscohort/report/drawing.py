@@ -34,7 +34,8 @@ STYLE: dict[Any, Any] = {
 
 def short(label: object, width: int = 44) -> str:
     text = "".join(filter(str.isprintable, " ".join(str(label).split())))
-    return text if len(text) <= width else text[: width - 1] + "…"
+    tail = width // 3  # names often differ at their end
+    return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
 
 
 def rows_figure(n_rows: int) -> Figure:

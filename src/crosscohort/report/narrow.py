@@ -39,7 +39,7 @@ def narrow(figure: Figure) -> None:
         legend_below(figure, legend.legend_handles, names, 2, legend.get_title().get_text())
         height += 0.1 * len(names)
     figure.set_size_inches(NARROW, height)
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine("constrained", hspace=0.25 * len(panels) / height)
 
 
 def _label_above(axes: Axes, labels: list[str]) -> float:

@@ -55,12 +55,15 @@ def _summary(table: pd.DataFrame, score: str, margin: str) -> str:
             return span(column, Sizes.people)
         return f"about {most}" if fewest == most else f"{fewest} to {most}"
 
-    score, to_detect = f"the {score}" if score != "r" else score, table["n_to_detect"].dropna()
-    text = f"To measure {score} to within {margin} takes {needed(table['n_for_score'])} new people."
-    if to_detect.empty:
-        return f"{text} No number would show prediction if the true score is the one found here."
-    where = f" in the {len(to_detect)} of {len(table)} cases that scored above chance" * (len(to_detect) < len(table))
+    def to_show(column: pd.Series) -> str:
+        possible = column.dropna()
+        if possible.empty:
+            return "no number would do"
+        in_part = f", and no number would do in {len(column) - len(possible)} of {len(column)} cases"
+        return f"it takes {needed(possible)}" + in_part * (len(possible) < len(column))
+
     return (
-        f"{text} To show any prediction, with {POWER:.0%} power, takes {needed(to_detect)}{where}, if the true score "
-        "is as high as the one found here."
+        f"To measure {'the ' * (score != 'r')}{score} to within {margin} takes {needed(table['n_for_score'])} new "
+        f"people. To show any prediction with {POWER:.0%} power, if the score is as found here, "
+        f"{to_show(table['n_to_detect'])}. At the low end of its interval, {to_show(table['n_to_detect_low'])}."
     ).replace("about over", "over")

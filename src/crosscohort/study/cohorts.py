@@ -65,7 +65,7 @@ def read_cohort(
     covariates |= {column: source.measured(column) for column in filter(source.is_measured, readers)}
     source.problems.raise_any()
     files += source.files
-    motion = source.motion_among(covariates)
+    motion = source.known_motion()
 
     rows = np.flatnonzero(source.reasons == "")
     X = scans.edges if scans else np.empty((len(rows), 0))

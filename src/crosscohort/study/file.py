@@ -25,7 +25,10 @@ from crosscohort.wording import suggest
 
 @dataclass(frozen=True)
 class CohortSpec:
-    """filters : (column, rule, whether it keeps), those of `[data]` first."""
+    """filters : (column, rule, whether it keeps), the cohort's own first.
+
+    People of other cohorts are then not counted among those that a filter of `[data]` leaves out.
+    """
 
     data: Data
     filters: list[tuple[str, Rule, bool]]
@@ -202,7 +205,7 @@ def _cohort(top: Top, name: str, own: dict[str, Any], needs_outcome: bool, needs
     problems.raise_any()
     filters = [
         (column, rule, keep)
-        for table in tables
+        for table in reversed(tables)
         for rules, keep in ((table.keep, True), (table.drop, False))
         for column, rule in rules.items()
     ]

@@ -1,6 +1,7 @@
 """A cohort's tables and connectomes as they are read, and who is lost on the way."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -116,12 +117,11 @@ class Source:
     def measured(self, column: str) -> Any:
         return self.read(column) if self.motion is None else pd.Series(self.motion)
 
-    def motion_among(self, covariates: dict[str, pd.Series]) -> np.ndarray | None:
-        """For the quality checks. Where no other is known, a covariate under motion's usual name serves."""
-        named = (
-            own.to_numpy() for name, own in covariates.items() if column_key(name) == MEASURED and own.dtype == float
-        )
-        return next(named, None) if self.motion is None else self.motion
+    def known_motion(self) -> np.ndarray | None:
+        """For the quality checks. Where no other is known, a readable column under motion's usual name serves."""
+        with suppress(InputError):
+            return self.people.column(MEASURED, "numbers").to_numpy() if self.motion is None else self.motion
+        return None
 
     def _read_atlas(self, name: str) -> Atlas:
         if is_named(name, self.folder):

@@ -27,8 +27,8 @@ def gather(
 ) -> Findings:
     tables = {name: ledger.table(name) for name in COLUMNS} | describe(plan)
     tables["comparisons"]["q"] = q_values(tables["comparisons"]["p"].to_numpy())
-    tables["validation_size"] = validation_sizes(tables)
     cohorts = [*(people.cohort for people in plan.cohorts), *plan.retests]
+    tables["validation_size"] = validation_sizes(tables, cohorts)
     return Findings(
         **{name: tables.pop(name) for name in MAIN_TABLES},
         tables=tables,

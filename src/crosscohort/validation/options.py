@@ -89,7 +89,7 @@ def _reword(error: Mapping[str, Any]) -> str:
 def require_file_names(models: Collection[str], cohorts: Collection[str]) -> None:
     """Names of models and cohorts become parts of file names."""
     if odd := [name for name in (*models, *cohorts) if not re.fullmatch(r"\w[\w.+ -]{0,59}", name)]:
-        raise InputError(f"Name models and cohorts with up to 60 letters, digits, _ and -; got {some(odd)}.")
+        raise InputError(f"Name models and cohorts with up to 60 letters, digits, spaces, _ and -; got {some(odd)}.")
     files = [f"{model}-{cohort}".casefold() for model in models for cohort in cohorts]
     if len(set(files)) < len(files):
         raise InputError(f"Two model files would be called '{max(files, key=files.count)}'. Rename a model or cohort.")

@@ -1,22 +1,25 @@
 """How many people an external validation of each model would need, to go by its hardest test so far."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from crosscohort.data.cohort import Cohort
 from crosscohort.stats import sample_size
+from crosscohort.stats.survival import status_at
 from crosscohort.validation.findings import COLUMNS
 from crosscohort.validation.lookup import hardest, of_trial, pick, tested_cohort, untouched
 
 
-def validation_sizes(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+def validation_sizes(tables: dict[str, pd.DataFrame], cohorts: Sequence[Cohort]) -> pd.DataFrame:
     """A row for each model and training cohort."""
-    rows = [
-        test._asdict() | (_of_correlation(test) if test.metric.startswith("pearson") else _of_risks(test, tables))
-        for test in _typical_tests(tables["summary"])
-    ]
+    by_name, rows = {cohort.name: cohort for cohort in cohorts}, []
+    for test in _typical_tests(tables["summary"]):
+        cohort = by_name[tested_cohort(test)]
+        sizes = _of_correlation(test) if cohort.kind == "continuous" else _of_risks(test, tables, cohort)
+        rows.append(test._asdict() | sizes)
     return pd.DataFrame(rows, columns=COLUMNS["validation_size"]).dropna(subset="n_for_score")
 
 
@@ -35,18 +38,20 @@ def _of_correlation(test: Any) -> dict[str, Any]:
     }
 
 
-def _of_risks(test: Any, tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
-    """The event by the horizon is taken as binary, and those who will be lost before it are added on."""
+def _of_risks(test: Any, tables: dict[str, pd.DataFrame], cohort: Cohort) -> dict[str, Any]:
+    """For the event by the horizon, with the loss to follow-up of the tested cohort."""
     auc = pick(of_trial(tables["metrics"], test), test=test.test, metric=test.metric.replace("c_index", "auc"))
-    cohort = pick(tables["cohorts"], cohort=tested_cohort(test))
-    risk, lost = cohort.mean, cohort.n_lost / cohort.n
-    if auc is None or not 0 < risk < 1:
+    status = status_at(cohort.events, cohort.risk_horizon)
+    if auc is None or not status.has_both:
         return {}
-    sizes = {
-        "n_to_detect": sample_size.to_detect_auc(auc.value, risk),
-        "n_to_detect_low": sample_size.to_detect_auc(auc.low, risk),
-        "n_for_score": sample_size.to_pin_auc(auc.value, risk),
-        "n_for_oe_ratio": sample_size.to_pin_oe_ratio(risk),
-        "n_for_slope": sample_size.to_pin_slope(of_trial(tables["predictions"], test)["predicted"].to_numpy(float)),
+    people = sample_size.FollowUp.of(cohort.events, cohort.risk_horizon)
+    risks = of_trial(tables["predictions"], test)["predicted"].to_numpy(float)
+    return auc._asdict() | {
+        "risk": people.risk,
+        "lost": np.mean(status.weights == 0),
+        "n_to_detect": sample_size.to_detect_auc(auc.value, people),
+        "n_to_detect_low": sample_size.to_detect_auc(auc.low, people),
+        "n_for_score": sample_size.to_pin_auc(auc.value, people),
+        "n_for_oe_ratio": sample_size.to_pin_oe_ratio(people),
+        "n_for_slope": sample_size.to_pin_slope(risks, people),
     }
-    return auc._asdict() | {"risk": risk, "lost": lost} | {key: np.ceil(n / (1 - lost)) for key, n in sizes.items()}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from crosscohort.models.contract import UNINFORMED
 from crosscohort.report import lookup
-from crosscohort.report.doubts import ONLY_WITHIN, of_subgroups
+from crosscohort.report.doubts import ONLY_WITHIN, of_few_sites, of_subgroups
 from crosscohort.report.lookup import permutes_tested, predicts, score
 from crosscohort.report.words import number, p_phrase, span, trial_name, with_interval
 from crosscohort.stats.heldout import SMALLEST_FOLD
@@ -30,6 +30,7 @@ def of_result(findings: Findings, row: Any, q: float, n_tests: int) -> Iterator[
             f"With fewer than {SMALLEST_FOLD} people a fold, r is biased downward, and a weak model can score far "
             f"below zero. Set folds to {min(row.n // SMALLEST_FOLD, 10)} for a fairer figure."
         )
+    yield from of_few_sites(findings, row)
     if row.value <= 0 or row.p >= LEVEL:
         if row.scheme == "external" and row.low > 0 and not permutes_tested(findings, row.model):
             yield (

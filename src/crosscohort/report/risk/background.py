@@ -74,7 +74,7 @@ def relevance(rows: pd.DataFrame) -> Figure:
         axes.axvline(0, color=INK, linewidth=0.6)
         label_rows(axes, [short(feature, 26) for feature in features])
         axes.set_yticks(np.arange(len(features) - 1) + 0.5, minor=True)
-        axes.set(xlabel="Weight", xlim=(-1.05, 1.05))
+        axes.set(xlabel="Weight", xlim=(-1.05, 1.05), xticks=[-1, 0, 1])
         axes.set_title(short(cohort, 20) * (len(cohorts) > 1), size=9)
         grid(axes, "y", "minor")
     add_legend(figure, models, linestyle="")

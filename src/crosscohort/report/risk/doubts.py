@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crosscohort.models.contract import CONSTANT, UNCONVERGED, UNINFORMED
-from crosscohort.report.doubts import ONLY_WITHIN, miscalibrated, of_subgroups
+from crosscohort.report.doubts import ONLY_WITHIN, miscalibrated, of_few_sites, of_subgroups
 from crosscohort.report.lookup import has_permutations, tested_models
 from crosscohort.report.risk import lookup
 from crosscohort.report.risk.lookup import CHANCE, USEFUL
@@ -34,6 +34,7 @@ def of_tests(findings: Findings, tests: pd.DataFrame, all_tests: pd.DataFrame, t
         yield f"This does not rule useful prediction out: {which} {number(reach)}."
     if tone != "no" and has_permutations(findings) and (includes := tests["low"] <= CHANCE).any():
         yield f"The interval includes 0.50{_how_often(includes)}, so the gain in new people may be negligible."
+    yield from dict.fromkeys(doubt for row in tests.itertuples() for doubt in of_few_sites(findings, row))
     yield from _of_calibration(findings, tests)
     yield from _of_design(findings, tests, all_tests, tone)
     if tone != "no":

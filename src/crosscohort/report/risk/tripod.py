@@ -6,11 +6,12 @@ from typing import Any
 import pandas as pd
 
 from crosscohort.models.fitted import FittedModel
+from crosscohort.models.risk.cox import Cox
 from crosscohort.report.lookup import tested_models, with_outcome
 from crosscohort.report.risk import lookup, methods
 from crosscohort.report.words import percent, short_name, span, trial_name
 from crosscohort.validation.findings import TRIAL, Findings
-from crosscohort.validation.lookup import untouched
+from crosscohort.validation.lookup import of_trial, untouched
 from crosscohort.wording import count, listed
 
 # The topic, the part of the report that has the detail, and what a run cannot know.
@@ -50,7 +51,14 @@ FOR_AUTHORS = (
     "(25 to 27)."
 )
 SCHEMES = {"cv": "cross-validation", "leave-site-out": "leaving out each site", "external": "other cohorts"}
-MOST_TOLD = 4  # tests
+FILLING = {
+    "conditional": "its conditional mean among the training people",
+    "neighbours": "the median of the nearest training people",
+    "formula": "the median of the nearest people of the same cohort",
+    "cpm": "the training people's mean of that edge",
+    "kernel_ridge": "that person's mean edge",
+}
+MOST_TOLD, MOST_NAMED = 4, 60  # tests or models; predictors
 
 
 def filled(findings: Findings) -> pd.DataFrame:
@@ -58,6 +66,7 @@ def filled(findings: Findings) -> pd.DataFrame:
     models = tested_models(findings)
     trained = {name: own for name, own in models.items() if not (own.is_formula or findings.site_summary)}
     answers = _of_people(findings) | _of_models(models, trained) | _of_tests(findings)
+    answers["11"] += _filling(models) * bool(findings.tables["cohorts"]["n_incomplete"].any())
     answers |= _of_development(findings, trained) if trained else {}
     rows = [(item, topic, anchor, answers.get(item), left) for item, (topic, anchor, left) in ITEMS.items()]
     return pd.DataFrame([row for row in rows if row[3]], columns=["item", "topic", "anchor", "found", "left_to_add"])
@@ -96,13 +105,22 @@ def _of_models(models: dict[str, FittedModel], trained: dict[str, FittedModel]) 
     parts = [part for model in models.values() for part in model.parts]
     predictors = [name for part in parts for name in part.columns]
     for about in (part.manifest for part in parts if not part.columns):
-        predictors.append(count(about["n_features"], "connectome edge" if about["values"] else "feature"))
+        how_many = count(about["n_features"], "connectome edge" if about["values"] else "feature")
+        predictors += about["labels"] if not about["values"] and 0 < len(about["labels"]) <= MOST_NAMED else [how_many]
     return {
         "4": " ".join(aims),
         "9b": f"The predictors were {listed(list(dict.fromkeys(predictors)))}.",
         "12g": "crosscohort computed them, with each model as it was fitted or published.",
-        "18f": "run.json has the settings, the versions, and checksums of the inputs.",
+        "18f": "run.json has the settings, and the versions of the software.",
     }
+
+
+def _filling(models: dict[str, FittedModel]) -> str:
+    """A stack's are those of its models."""
+    parts = [part for model in models.values() for part in model.parts]
+    ways = ("formula" if own.is_formula else getattr(own.estimator, "impute", own.manifest["kind"]) for own in parts)
+    texts = dict.fromkeys(FILLING.get(way, "whatever the model itself puts there") for way in ways)
+    return f" A gap took {' or, depending on the model, '.join(texts)}."
 
 
 def _of_development(findings: Findings, trained: dict[str, FittedModel]) -> dict[str, str]:
@@ -110,8 +128,6 @@ def _of_development(findings: Findings, trained: dict[str, FittedModel]) -> dict
     schemes = listed([text for scheme, text in SCHEMES.items() if scheme in set(tests["scheme"])])
     of_tables = {name: own.estimator for name, own in trained.items() if hasattr(own.estimator, "impute")}
     handling = "A table's numbers were standardised and not otherwise transformed; its categories became indicators."
-    cutoffs = untouched(findings.tables["classification"])["cutoff"].dropna()
-    cutoff = f" The cut-off for high risk was {span(cutoffs, percent)}." if len(cutoffs) else ""
     stored, unstored = ([name for name, own in trained.items() if bool(own.not_storable) is no] for no in (False, True))
     files = [f"The results hold a file that predicts for new people for {listed(stored)}."] * bool(stored)
     return {
@@ -119,18 +135,17 @@ def _of_development(findings: Findings, trained: dict[str, FittedModel]) -> dict
         "12b": handling * bool(of_tables),
         "12c": "The methods give each model's kind and tuning. All was learned on training people alone.",
         "13": _imbalance(of_tables, [name for name in trained if name not in of_tables]),
-        "15": f"A risk of the event{lookup.by_when(findings)}.{cutoff}",
         "22": " ".join(files + [f"No file can hold {listed(unstored)}."] * bool(unstored)),
     }
 
 
 def _imbalance(of_tables: dict[str, Any], others: list[str]) -> str:
-    weighted = [name for name, model in of_tables.items() if model.link == "logit"]
+    weighted = [name for name, model in of_tables.items() if not isinstance(model, Cox)]
     oversampled = [name for name, model in of_tables.items() if model.oversample]
     text = [f"Both outcomes were weighted alike in {listed(weighted)}."] * bool(weighted)
     text += [f"Training people were oversampled by ADASYN in {listed(oversampled)}."] * bool(oversampled)
     text += ["Their risks were then recalibrated on the held-out people of inner folds."] * bool(text)
-    text += [f"Nothing was added to what {listed(others)} may do by its own options."] * bool(others)
+    text += [f"For {listed(others)}, nothing was added to the estimator's own options."] * bool(others)
     return " ".join(text) or "Nothing was done about it."
 
 
@@ -138,7 +153,10 @@ def _of_tests(findings: Findings) -> dict[str, str]:
     tests, updates, groups = untouched(findings.summary), methods.updates(findings), listed(findings.protocol.subgroups)
     has_sites = "leave-site-out" in set(tests["scheme"]) or not findings.tables["external_sites"].empty
     one_cohort = len(findings.tables["cohorts"]) == 1
-    sizes = [f"{trial_name(row, one_cohort)}: {count(row.n)}." for row in tests.drop_duplicates(TRIAL).itertuples()]
+    sizes = [
+        f"{trial_name(row, one_cohort)}: {_scored(of_trial(findings.predictions, row))}."
+        for row in tests.drop_duplicates(TRIAL).itertuples()
+    ]
     compared = f"Scores were compared by {groups}." if groups else "No subgroups were compared."
     return {
         "12d": "Each site was scored on its own." if has_sites else "Not examined.",
@@ -146,8 +164,23 @@ def _of_tests(findings: Findings) -> dict[str, str]:
         "expected events, the slope and calibration curves. Accuracy: the Brier score. Utility: decision curves.",
         "12f": f"The updates were: {'; '.join(updates)}." if updates else "No update was tried.",
         "14": f"{compared} This run did nothing to even out scores between groups.",
-        "21": " ".join(sizes) if len(sizes) <= MOST_TOLD else f"Each of the {len(sizes)} tests gives its own.",
+        "15": f"A risk of the event{lookup.by_when(findings)}.{_cutoffs(untouched(findings.tables['classification']))}",
+        "21": " ".join(sizes)
+        if len(sizes) <= MOST_TOLD
+        else f"Each of the {len(sizes)} tests gives its people, and its counts with and without the event.",
         "23a": "Scores are given with 95% intervals" + f", also by {groups}" * bool(groups) + ".",
         "23b": "Figures give the score at each site." * has_sites,
         "24": "Each update's scores stand beside the untouched ones." * bool(updates),
     }
+
+
+def _scored(people: pd.DataFrame) -> str:
+    return f"{count(len(people))}, with {count(int(people['observed'].sum()), 'event')}"
+
+
+def _cutoffs(table: pd.DataFrame) -> str:
+    table = table.dropna(subset="cutoff")
+    each = [f"{span(own, percent)} for {name}" for name, own in table.groupby("model", sort=False)["cutoff"]]
+    if len(each) > MOST_TOLD:
+        return " Each test gives each model's cut-off for high risk."
+    return f" The cut-off for high risk was {listed(each)}." * bool(each)
