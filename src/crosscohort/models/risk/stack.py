@@ -1,8 +1,9 @@
 """Stacked generalisation: a model of other models' scores."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from crosscohort.models.risk.logistic import CS, logistic_scorers
 from crosscohort.models.risk.sample import Sample
 from crosscohort.models.risk.svm import SVM, halving_search, margin_scorers
 from crosscohort.models.risk.table import Assess, Linear, Setting, TableModel
+
+Learner = Callable[[Sample, Sequence[Setting]], list[Linear]]
 
 
 class Stack(TableModel):
@@ -69,29 +72,33 @@ class Stack(TableModel):
         return halving_search([np.array(CS)], assess) if self.learner == "svm" else assess([(C,) for C in CS])
 
     def _scorers(self, sample: Sample, settings: Sequence[Setting]) -> list[Linear]:
-        return self._without_reversals(sample, settings, np.ones(sample.X.shape[1], dtype=bool))
+        kept = np.ones(sample.X.shape[1], dtype=bool)
+        if self.learner == "logistic":
+            return _without_reversals(_ridge_logistic, sample, settings, kept)
+        kept = _without_reversals(_ridge_logistic, sample, [(1,)], kept)[0].weights > 0  # spares slow refits
+        return _without_reversals(partial(margin_scorers, loss="hinge", seed=self.random_state), sample, settings, kept)
 
-    def _without_reversals(self, sample: Sample, settings: Sequence[Setting], kept: np.ndarray) -> list[Linear]:
-        """Models that get a negative weight are dropped, and the rest refitted. If none is left, all count alike.
 
-        On noise, and most in a matched sample, a model does worse than chance in the inner and the outer folds alike.
-        A learner that could turn it around would seem to predict.
-        """
-        if not kept.any():
-            return [Linear(np.ones(len(kept)))] * len(settings)
-        found = dict(zip(settings, self._learned(replace(sample, X=sample.X[:, kept]), settings), strict=True))
-        again = defaultdict(list)
-        for setting, scorer in found.items():
-            weights = np.zeros(len(kept))
-            weights[kept] = scorer.weights
-            found[setting] = replace(scorer, weights=weights)
-            if (weights < 0).any():
-                again[tuple(weights > 0)].append(setting)
-        for fewer, alike in again.items():
-            found.update(zip(alike, self._without_reversals(sample, alike, np.array(fewer)), strict=True))
-        return [found[setting] for setting in settings]
+def _ridge_logistic(sample: Sample, settings: Sequence[Setting]) -> list[Linear]:
+    return logistic_scorers(sample, [1 / C for (C,) in settings])
 
-    def _learned(self, sample: Sample, settings: Sequence[Setting]) -> list[Linear]:
-        if self.learner == "svm":
-            return margin_scorers(sample, settings, "hinge", self.random_state)
-        return logistic_scorers(sample, [1 / C for (C,) in settings])
+
+def _without_reversals(learn: Learner, sample: Sample, settings: Sequence[Setting], kept: np.ndarray) -> list[Linear]:
+    """Of the `kept` models (n_models,), those with a negative weight are dropped, and the rest refitted.
+
+    On noise, and most in a matched sample, a model does worse than chance in the inner and the outer folds alike.
+    A learner that could turn it around would seem to predict. If no model is left, all count alike.
+    """
+    if not kept.any():
+        return [Linear(np.ones(len(kept)))] * len(settings)
+    found = dict(zip(settings, learn(replace(sample, X=sample.X[:, kept]), settings), strict=True))
+    again = defaultdict(list)
+    for setting, scorer in found.items():
+        weights = np.zeros(len(kept))
+        weights[kept] = scorer.weights
+        found[setting] = replace(scorer, weights=weights)
+        if (weights < 0).any():
+            again[tuple(weights > 0)].append(setting)
+    for fewer, alike in again.items():
+        found.update(zip(alike, _without_reversals(learn, sample, alike, np.array(fewer)), strict=True))
+    return [found[setting] for setting in settings]
