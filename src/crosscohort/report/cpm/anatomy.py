@@ -32,7 +32,7 @@ def _each_sign(nodes: pd.DataFrame, edges: pd.DataFrame) -> Iterator[Drawn]:
         shown = ends[is_hub[ends].any(axis=1)]
         title = f"{sign.capitalize()}: {count(len(ends), 'edge')}"
         if len(shown) < len(ends):
-            least = f"the {len(shown):,} at nodes of degree {degrees[is_hub].min()} or more" if len(shown) else "none"
+            least = f"{len(shown):,}, at degrees from {degrees[is_hub].min()}" if len(shown) else "none"
             title += f"\nShown: {least}"
         yield Drawn(sign, degrees, is_hub, shown, title)
 
