@@ -188,3 +188,9 @@ def test_a_shared_filter_counts_only_a_cohorts_own_people(lab):
     out = crosscohort.run(lab.write("keep = { motion = { below = 0.25 } }" + cohorts), jobs=1).exclusions
     moved = lab.table.query("motion >= 0.25")["sex"].value_counts().to_dict()
     assert out[out["reason"].str.startswith("motion")]["cohort"].value_counts().to_dict() == moved
+
+
+def test_check_calls_an_empty_column_missing(clinic, capsys):
+    clinic.table["score"] = np.nan
+    assert main(["check", str(clinic.write())]) == 0
+    assert "  score: missing for everyone\n" in capsys.readouterr().out

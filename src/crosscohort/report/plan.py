@@ -74,6 +74,8 @@ def _quality_lines(quality: Quality) -> list[str]:
 
 
 def _describe(column: pd.Series) -> str:
+    if column.isna().all():
+        return "missing for everyone"
     missing = f"; {column.isna().sum():,} missing" * bool(column.isna().any())
     if pd.api.types.is_numeric_dtype(column):
         return f"numbers from {column.min():.4g} to {column.max():.4g}, mean {column.mean():.4g}{missing}"
