@@ -69,9 +69,9 @@ def of_edges(cohort: Cohort) -> dict[str, Any]:
 
 
 def of_validation(tests: pd.DataFrame, metrics: pd.DataFrame) -> list[dict[str, Any]]:
-    """A model's `tests`, each with its deciding score, and then what `metrics` has of its calibration and error."""
+    """A model's untouched `tests`, each with its deciding score, and from `metrics` its calibration and error."""
     keys, found = ["scheme", "test"], []
-    for _, test in tests[~tests["scheme"].str.contains("+", regex=False)].dropna(subset="value").iterrows():
+    for _, test in tests.dropna(subset="value").iterrows():
         own = metrics[(metrics[keys] == test[keys]).all(axis=1) & metrics["metric"].isin(VALIDATED)]
         rows = pd.concat([test.to_frame().T, own]).set_index("metric")[["value", "low", "high"]].astype(float)
         scores = {

@@ -27,11 +27,12 @@ def with_outcome(findings: Findings) -> pd.DataFrame:
 
 def tested_models(findings: Findings) -> dict[str, FittedModel]:
     """By name, each as fitted on one of its cohorts."""
-    return {name: model for (name, _), model in findings.models.items() if name in set(findings.summary["model"])}
+    tested = set(findings.summary["model"])
+    return {name: model for (name, _), model in findings.models.items() if name in tested}
 
 
 def has_masks(findings: Findings, model: str) -> bool:
-    fitted = next(own.estimator for (name, _), own in findings.models.items() if name == model)
+    fitted = tested_models(findings)[model].estimator
     return bool(getattr(final_step(inner(fitted)), "has_given_features", False))
 
 

@@ -56,8 +56,8 @@ class FollowUp(NamedTuple):
     risk: float
     cases: float
     others: float
-    for_risk: float = 1
-    seen: float = 1
+    for_risk: float
+    seen: float
 
     @classmethod
     def of(cls, y: np.ndarray, horizon: float) -> "FollowUp":

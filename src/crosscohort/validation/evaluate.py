@@ -26,6 +26,7 @@ from crosscohort.validation.engine import Engine
 from crosscohort.validation.enrolment import Enrolled, adjusted_outcome
 from crosscohort.validation.findings import Findings, Ledger
 from crosscohort.validation.gathering import gather
+from crosscohort.validation.lookup import untouched
 from crosscohort.validation.memory import affordable_jobs, require_room
 from crosscohort.validation.pairing import refuse_unlike_outcomes
 from crosscohort.validation.planning import make_plan
@@ -175,7 +176,7 @@ class Evaluation:
                 ledger, fitted = self._run_continuous(runner)
             findings = gather(plan, ledger, fitted, self.protocol, self.adjust_for, self.seed)
             for (name, cohort), model in fitted.items():
-                tables = findings.summary, findings.metrics
+                tables = untouched(findings.summary), findings.metrics
                 own = (table[(table["model"] == name) & (table["train"] == cohort)] for table in tables)
                 model.manifest.update(name=name, validation=of_validation(*own))
             for job in further:

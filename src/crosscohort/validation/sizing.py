@@ -8,7 +8,6 @@ import pandas as pd
 
 from crosscohort.data.cohort import Cohort
 from crosscohort.stats import sample_size
-from crosscohort.stats.survival import status_at
 from crosscohort.validation.findings import COLUMNS
 from crosscohort.validation.lookup import hardest, of_trial, pick, tested_cohort, untouched
 
@@ -41,14 +40,13 @@ def _of_correlation(test: Any) -> dict[str, Any]:
 def _of_risks(test: Any, tables: dict[str, pd.DataFrame], cohort: Cohort) -> dict[str, Any]:
     """For the event by the horizon, with the loss to follow-up of the tested cohort."""
     auc = pick(of_trial(tables["metrics"], test), test=test.test, metric=test.metric.replace("c_index", "auc"))
-    status = status_at(cohort.events, cohort.risk_horizon)
-    if auc is None or not status.has_both:
+    if auc is None or not (cohort.happened.any() and cohort.spared.any()):
         return {}
     people = sample_size.FollowUp.of(cohort.events, cohort.risk_horizon)
     risks = of_trial(tables["predictions"], test)["predicted"].to_numpy(float)
     return auc._asdict() | {
         "risk": people.risk,
-        "lost": np.mean(status.weights == 0),
+        "lost": np.mean(~(cohort.happened | cohort.spared)),
         "n_to_detect": sample_size.to_detect_auc(auc.value, people),
         "n_to_detect_low": sample_size.to_detect_auc(auc.low, people),
         "n_for_score": sample_size.to_pin_auc(auc.value, people),

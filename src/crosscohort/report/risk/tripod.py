@@ -65,32 +65,35 @@ def filled(findings: Findings) -> pd.DataFrame:
     """Those that apply to this run."""
     models = tested_models(findings)
     trained = {name: own for name, own in models.items() if not (own.is_formula or findings.site_summary)}
-    answers = _of_people(findings) | _of_models(models, trained) | _of_tests(findings)
-    answers["11"] += _filling(models) * bool(findings.tables["cohorts"]["n_incomplete"].any())
+    parts = [part for model in models.values() for part in model.parts]
+    finished = [name for name in models if name not in trained]
+    answers = _of_people(findings, parts) | _of_models(list(trained), finished, parts) | _of_tests(findings)
     answers |= _of_development(findings, trained) if trained else {}
     rows = [(item, topic, anchor, answers.get(item), left) for item, (topic, anchor, left) in ITEMS.items()]
     return pd.DataFrame([row for row in rows if row[3]], columns=["item", "topic", "anchor", "found", "left_to_add"])
 
 
-def _of_people(findings: Findings) -> dict[str, str]:
+def _of_people(findings: Findings, parts: list[FittedModel]) -> dict[str, str]:
     cohorts, n_out = with_outcome(findings), lookup.left_out_for_gaps(findings)
 
     def each(tell: Callable[[Any], str]) -> str:
         return " ".join(f"{row.cohort}: " * (len(cohorts) > 1) + f"{tell(row)}." for row in cohorts.itertuples())
 
     has_pairs = bool((findings.tables["differences"]["other"] != "").any())
+    filling = _filling(parts) * bool(cohorts["n_incomplete"].any())
     is_described = not findings.tables["characteristics"].empty
     return {
         "6a": each(lambda row: count(row.n_sites, "site") if row.n_sites > 1 else "No sites were told apart"),
         "6b": each(lambda row: row.population.rstrip(".") or "No filter was applied"),
         "8a": f"The outcome was “{lookup.outcome_name(findings, cohorts['cohort'])}”{lookup.by_when(findings)}.",
-        "10": each(lambda row: f"{count(row.n)}, with {count(int(row.n_events), 'event')}"),
+        "10": each(lambda row: _with_events(row.n, row.n_events)),
         "11": each(
             lambda row: (
                 f"{count(n_out[row.cohort])} left out for a missing value, and {row.n_incomplete:,} kept with "
                 "gaps in their features"
             )
-        ),
+        )
+        + filling,
         "16": "Cohorts were compared on the columns that the study names, and on the outcome." * has_pairs,
         "20a": each(lambda row: f"Of {count(row.n)} analysed, {methods.outcome(row, findings.horizon)}"),
         "20b": "A table describes those with and without the event." * is_described,
@@ -98,11 +101,9 @@ def _of_people(findings: Findings) -> dict[str, str]:
     }
 
 
-def _of_models(models: dict[str, FittedModel], trained: dict[str, FittedModel]) -> dict[str, str]:
-    finished = [name for name in models if name not in trained]
-    aims = [f"To develop and test {listed(list(trained))}."] * bool(trained)
+def _of_models(trained: list[str], finished: list[str], parts: list[FittedModel]) -> dict[str, str]:
+    aims = [f"To develop and test {listed(trained)}."] * bool(trained)
     aims += [f"To evaluate {listed(finished)}, developed before."] * bool(finished)
-    parts = [part for model in models.values() for part in model.parts]
     predictors = [name for part in parts for name in part.columns]
     for about in (part.manifest for part in parts if not part.columns):
         how_many = count(about["n_features"], "connectome edge" if about["values"] else "feature")
@@ -115,9 +116,7 @@ def _of_models(models: dict[str, FittedModel], trained: dict[str, FittedModel]) 
     }
 
 
-def _filling(models: dict[str, FittedModel]) -> str:
-    """A stack's are those of its models."""
-    parts = [part for model in models.values() for part in model.parts]
+def _filling(parts: list[FittedModel]) -> str:
     ways = ("formula" if own.is_formula else getattr(own.estimator, "impute", own.manifest["kind"]) for own in parts)
     texts = dict.fromkeys(FILLING.get(way, "whatever the model itself puts there") for way in ways)
     return f" A gap took {' or, depending on the model, '.join(texts)}."
@@ -128,7 +127,8 @@ def _of_development(findings: Findings, trained: dict[str, FittedModel]) -> dict
     schemes = listed([text for scheme, text in SCHEMES.items() if scheme in set(tests["scheme"])])
     of_tables = {name: own.estimator for name, own in trained.items() if hasattr(own.estimator, "impute")}
     handling = "A table's numbers were standardised and not otherwise transformed; its categories became indicators."
-    stored, unstored = ([name for name, own in trained.items() if bool(own.not_storable) is no] for no in (False, True))
+    unstored = [name for name, model in trained.items() if model.not_storable]
+    stored = [name for name in trained if name not in unstored]
     files = [f"The results hold a file that predicts for new people for {listed(stored)}."] * bool(stored)
     return {
         "12a": f"Each model was tested by {schemes}, and fitted once more on each whole training cohort.",
@@ -153,10 +153,10 @@ def _of_tests(findings: Findings) -> dict[str, str]:
     tests, updates, groups = untouched(findings.summary), methods.updates(findings), listed(findings.protocol.subgroups)
     has_sites = "leave-site-out" in set(tests["scheme"]) or not findings.tables["external_sites"].empty
     one_cohort = len(findings.tables["cohorts"]) == 1
-    sizes = [
-        f"{trial_name(row, one_cohort)}: {_scored(of_trial(findings.predictions, row))}."
-        for row in tests.drop_duplicates(TRIAL).itertuples()
-    ]
+    sizes = []
+    for row in tests.drop_duplicates(TRIAL).itertuples():
+        observed = of_trial(findings.predictions, row)["observed"]
+        sizes.append(f"{trial_name(row, one_cohort)}: {_with_events(len(observed), observed.sum())}.")
     compared = f"Scores were compared by {groups}." if groups else "No subgroups were compared."
     return {
         "12d": "Each site was scored on its own." if has_sites else "Not examined.",
@@ -174,8 +174,8 @@ def _of_tests(findings: Findings) -> dict[str, str]:
     }
 
 
-def _scored(people: pd.DataFrame) -> str:
-    return f"{count(len(people))}, with {count(int(people['observed'].sum()), 'event')}"
+def _with_events(n_people: int, n_events: float) -> str:
+    return f"{count(n_people)}, with {count(int(n_events), 'event')}"
 
 
 def _cutoffs(table: pd.DataFrame) -> str:
